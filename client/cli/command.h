@@ -1,0 +1,51 @@
+/* What a command of perfc is. Each lives in a file of its own and is listed in meson.build. */
+#pragma once
+
+#include "common/base/options.h"
+
+enum exit_code {
+	EXIT_DONE = 0,
+	EXIT_FAILED = 1,
+	EXIT_USAGE = 2,
+	EXIT_CUT_SHORT = 3,
+	EXIT_REGRESSION = 4,
+};
+
+/* The options that come before the command's name, with the environment filled in. */
+struct global_options {
+	const char *device;
+	const char *token_file;
+	const char *tls_ca;
+	const char *tls_fingerprint;
+	bool sudo;
+};
+
+struct invocation {
+	const struct command *command;
+	struct global_options global;
+	string_vec operands; /* items[count] is NULL. */
+	char *const *argv; /* The whole command line. */
+};
+
+struct command {
+	const char *name;
+	const char *operands; /* For the usage line. NULL if it takes none. */
+	const char *summary;
+	const struct option_group *options;
+	size_t options_size;
+	const void *defaults; /* NULL for all zeros. */
+	bool runs_command; /* The first operand ends the options. */
+	/* `options` is the parsed struct, which the caller frees. Returns the exit code. */
+	int (*run)(void *options, const struct invocation *invocation);
+};
+
+/* NULL-terminated, in the order that --help lists them. */
+extern const struct command *const commands[];
+extern const struct option_spec global_option_specs[];
+
+/* These write one line to stderr, with control characters made harmless. */
+PRINTF_LIKE(1, 2) void say(const char *format, ...);
+/* Returns EXIT_FAILED. */
+int fail(const struct error *err);
+/* Returns EXIT_USAGE. */
+PRINTF_LIKE(2, 3) int fail_usage(const struct invocation *invocation, const char *format, ...);

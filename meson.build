@@ -1,0 +1,55 @@
+project('perfd', 'c',
+  version: '0.1.0',
+  meson_version: '>=0.62',
+  default_options: ['c_std=gnu17', 'buildtype=debugoptimized', 'warning_level=2', 'b_pie=true'])
+
+cc = meson.get_compiler('c')
+fs = import('fs')
+build_daemon = get_option('daemon')
+build_client = get_option('client')
+
+add_project_arguments(
+  '-D_GNU_SOURCE', '-D_DARWIN_C_SOURCE', '-D_FILE_OFFSET_BITS=64',
+  cc.get_supported_arguments(
+    '-Wformat=2', '-Wmissing-prototypes', '-Wshadow', '-Wstrict-prototypes', '-Wundef', '-Wvla',
+    '-Wno-missing-field-initializers', '-Wno-unused-parameter', '-Wno-format-truncation',
+    '-fstack-protector-strong', '-fvisibility=hidden', '-ffunction-sections', '-fdata-sections'),
+  language: 'c')
+add_project_link_arguments(
+  cc.get_supported_link_arguments('-Wl,--gc-sections', '-Wl,-z,relro,-z,now'),
+  language: 'c')
+
+root = include_directories('.')
+config = configuration_data()
+config.set_quoted('PERFD_VERSION', meson.project_version())
+
+list_sources = find_program('.ci/sources')
+openssl = dependency('openssl', required: get_option('tls'))
+config.set10('HAVE_TLS', openssl.found())
+
+subdir('proto')
+subdir('common')
+if build_daemon
+  subdir('daemon')
+  if fs.exists('daemon/main.c')
+    perfd = executable('perfd', 'daemon/main.c', dependencies: daemon, install: true)
+  endif
+endif
+if build_client
+  subdir('client')
+  perfc = executable('perfc', 'client/cli/main.c', dependencies: cli, install: true)
+endif
+configure_file(output: 'config.h', configuration: config)
+
+if build_client and fs.exists('client/lib/report/meson.build')
+  subdir('client/lib/report')
+endif
+if build_client and fs.exists('client/lib/capture/meson.build')
+  subdir('client/lib/capture')
+endif
+if fs.exists('init/meson.build')
+  subdir('init')
+endif
+if get_option('tests') and build_daemon and build_client
+  subdir('tests')
+endif

@@ -1,0 +1,55 @@
+"""Fixtures for every test, and the closing line of a run."""
+import os
+import shutil
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("tests.harness")
+from tests import harness  # noqa: E402
+
+
+@pytest.fixture(autouse=True)
+def work(monkeypatch):
+    """The current directory: new, open to other users, with a short path and its own cache."""
+    path = Path(tempfile.mkdtemp(prefix="perfd-"))
+    path.chmod(0o777)
+    monkeypatch.chdir(path)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(path / "cache"))
+    for name in "PERFD_DEVICE", "PERFD_TOKEN_FILE", "DEBUGINFOD_URLS":
+        monkeypatch.delenv(name, raising=False)
+    for name in "ASAN_OPTIONS", "UBSAN_OPTIONS":
+        monkeypatch.setenv(name, f"halt_on_error=1:exitcode=99:log_path={path}/sanitizer")
+    yield path
+    reports = [report.read_text() for report in path.glob("sanitizer.*")]
+    shutil.rmtree(path, ignore_errors=True)
+    assert not reports, "\n".join(reports)
+
+
+@pytest.fixture
+def spawn(work):
+    """spawn(*command, **popen) starts a process group that ends with the test."""
+    with ExitStack() as stack:
+        yield lambda *command, **popen: stack.enter_context(harness.started(*command, **popen))
+
+
+@pytest.fixture
+def daemon(work):
+    """daemon(*options) starts a listening perfd that ends with the test."""
+    with ExitStack() as stack:
+        yield lambda *options, **how: stack.enter_context(harness.listening(*options, **how))
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("root") and os.geteuid() != 0:
+        pytest.skip("needs root")
+
+
+def pytest_unconfigure(config):
+    reporter = config.pluginmanager.get_plugin("terminalreporter")
+    if reporter and not hasattr(config, "workerinput"):
+        passed, failed, errors, skipped = (len(reporter.stats.get(outcome, []))
+                                           for outcome in ("passed", "failed", "error", "skipped"))
+        reporter.write_line(f"{passed} passed, {failed + errors} failed, {skipped} skipped")
