@@ -1,0 +1,39 @@
+/* The options that choose events. Their order matters, so they are kept as a list of steps. */
+#pragma once
+
+#include <stdint.h>
+
+#include "common/base/options.h"
+
+#define EVENT_STEPS_MAX 256
+
+enum event_step_kind {
+	STEP_EVENTS, /* -e */
+	STEP_GROUP, /* --group */
+	STEP_FREQUENCY, /* -f */
+	STEP_PERIOD, /* -c */
+	STEP_CPUS, /* --cpu */
+	STEP_TRACEPOINT_FILTER, /* --tp-filter */
+};
+
+struct event_step {
+	enum event_step_kind kind;
+	const char *text;
+	uint64_t number; /* Of -f and -c. */
+};
+
+struct event_options {
+	struct event_step steps[EVENT_STEPS_MAX];
+	size_t step_count;
+	string_vec counters; /* --add-counter */
+	uint64_t branch_sample_type;
+	bool trace_off_cpu;
+	bool trace_wakeups;
+};
+
+/* Both tables are for struct event_options. The second has what only sampling needs. */
+extern const struct option_spec event_option_specs[];
+extern const struct option_spec event_sampling_option_specs[];
+
+/* Finds what is wrong without asking a device. */
+bool event_options_check(const struct event_options *options, struct error *err);

@@ -1,0 +1,37 @@
+/* How samples are taken, and which of them the device keeps. */
+#pragma once
+
+#include "common/base/options.h"
+#include "proto/stream.pb-c.h"
+
+struct call_graph_option {
+	Perfd__CallGraph kind;
+	uint32_t stack_size;
+};
+
+/* Each item of the lists of numbers is itself a comma-separated list. */
+struct sample_rule_options {
+	string_vec pids;
+	string_vec tids;
+	string_vec uids;
+	string_vec process_names;
+	string_vec thread_names;
+};
+
+/* Zeroed, it has the defaults. */
+struct sampling_options {
+	struct call_graph_option call_graph;
+	Perfd__Unwinder unwinder;
+	bool no_unwind;
+	Perfd__Clock clock;
+	uint32_t ring_pages;
+	struct sample_rule_options include;
+	struct sample_rule_options exclude;
+	bool exclude_profiler;
+};
+
+/* Both tables are for struct sampling_options. */
+extern const struct option_spec sampling_option_specs[];
+extern const struct option_spec sampling_filter_option_specs[];
+
+bool sampling_options_check(const struct sampling_options *options, struct error *err);
