@@ -1,0 +1,98 @@
+/*
+ * Something that is mapped as code, and its names. A dso belongs to its symbolizer.
+ *
+ * A vaddr is an address in the dso's own terms: the link-time address in an ELF file, the file
+ * offset in a dex file, the offset from its start in a kernel module, and the run-time address in
+ * the rest. Tell a dso what the profile says of it before asking it anything.
+ */
+#pragma once
+
+#include "client/symbols/binary.h"
+#include "common/process/address_space.h"
+
+struct dso;
+struct symbolizer;
+
+/* The numbers are those of the file feature in perf.data. */
+enum dso_kind {
+	DSO_KERNEL,
+	DSO_KERNEL_MODULE,
+	DSO_ELF, /* Also "[vdso]" and ARCHIVE!/ENTRY. */
+	DSO_DEX,
+	DSO_SYMBOL_MAP, /* JIT code. One whose path is a perf-PID.map is also read from disk. */
+	DSO_UNKNOWN,
+	DSO_KIND_COUNT,
+};
+
+struct symbol {
+	uint64_t address; /* A vaddr. */
+	uint64_t size;
+	const char *raw_name;
+	struct dso *dso;
+	uint32_t id; /* From 0, over the whole symbolizer, in order of first use. */
+};
+
+/* Demangled on first use, unless the options say not to. */
+const char *symbol_name(const struct symbol *symbol);
+
+/* From 0, in order of making. */
+uint32_t dso_id(const struct dso *dso);
+enum dso_kind dso_kind(const struct dso *dso);
+const char *dso_path(const struct dso *dso);
+/* As the profile gave it. */
+const struct build_id *dso_build_id(const struct dso *dso);
+
+/* What a profile embeds. */
+
+#define DSO_OFFSET_UNKNOWN UINT64_MAX
+
+/*
+ * The lowest executable vaddr and where it lies: in the file for DSO_ELF, from the start of the
+ * mapping for a module. With DSO_OFFSET_UNKNOWN, each mapping is taken to start at min_vaddr.
+ */
+struct dso_layout {
+	uint64_t min_vaddr;
+	uint64_t offset;
+};
+
+void dso_set_layout(struct dso *dso, struct dso_layout layout);
+/* The layout to embed: from the stream, the profile or the file. All zeros if there is none. */
+struct dso_layout dso_layout(struct dso *dso);
+
+/*
+ * Adds an embedded symbol, in any order and at any time. These are merged with the file's, and
+ * win at the same address. The name is copied.
+ */
+void dso_add_symbol(struct dso *dso, uint64_t address, uint64_t size, const char *raw_name);
+/* Gives a kernel the text of /proc/kallsyms that a profile holds. It is not kept. */
+void dso_add_kallsyms(struct dso *kernel, const char *text, size_t size);
+
+/* Looking up. */
+
+/* Reads only start, end and file_offset of the mapping. */
+uint64_t dso_vaddr(struct dso *dso, const struct mapping *mapping, uint64_t address);
+/* NULL outside every symbol. One symbol is always the same pointer. */
+const struct symbol *dso_find_symbol(struct dso *dso, uint64_t vaddr);
+/* A new symbol that look-ups never find, for a name that is known some other way. */
+const struct symbol *dso_make_symbol(struct dso *dso, uint64_t address, uint64_t size,
+				     const char *raw_name);
+
+/* All symbols, in order of address. */
+size_t dso_symbol_count(struct dso *dso);
+const struct symbol *dso_symbol_at(struct dso *dso, size_t index);
+
+/*
+ * Why an address in this dso can be without a name, and what would help: a phrase to print after
+ * the path. Never NULL.
+ */
+const char *dso_why_unnamed(struct dso *dso);
+
+/* The file. */
+
+/*
+ * Opens the right build's file, with its code: never one that has only debug information. The
+ * error says why there is none, without naming the dso.
+ */
+bool dso_open_binary(struct dso *dso, struct binary *binary, struct error *err);
+/* The address in that file. It differs from the vaddr only for a kernel and its modules. */
+uint64_t dso_link_address(struct dso *dso, uint64_t vaddr);
