@@ -1,0 +1,67 @@
+/* What the user asks of a profile. Zeroed options are the defaults. The strings are borrowed. */
+#pragma once
+
+#include "common/base/options.h"
+
+enum off_cpu_mode {
+	OFF_CPU_DEFAULT, /* OFF_CPU_MIXED in an off-CPU profile; in any other, no change. */
+	OFF_CPU_ON_ONLY,
+	OFF_CPU_OFF_ONLY,
+	OFF_CPU_BOTH, /* Each under its own event. */
+	OFF_CPU_MIXED, /* Both under the on-CPU event. */
+};
+
+/* What to call an address that has no symbol. */
+enum unnamed_style {
+	UNNAMED_DEFAULT, /* As profile_needs.unnamed says, else UNNAMED_FILE_OFFSET. */
+	UNNAMED_FILE_OFFSET, /* libx.so+0x1234 */
+	UNNAMED_SHOW_IP, /* libx.so[+1234] */
+	UNNAMED_UNKNOWN, /* unknown: one function for all of a file's */
+};
+
+/* Lists of pids, tids and CPUs are as the user wrote them, such as "1,2" and "0-3". */
+struct filter_options {
+	const char *since;
+	const char *until;
+	string_vec include_pids;
+	string_vec exclude_pids;
+	string_vec include_tids;
+	string_vec exclude_tids;
+	string_vec include_process_names;
+	string_vec exclude_process_names;
+	string_vec include_thread_names;
+	string_vec exclude_thread_names;
+	string_vec cpus;
+	const char *filter_file;
+	string_vec focus;
+	string_vec ignore;
+	string_vec aggregate_threads;
+	enum off_cpu_mode off_cpu_mode;
+	bool exclude_idle_threads;
+};
+
+struct naming_options {
+	const char *symfs;
+	string_vec symdirs;
+	const char *kallsyms;
+	const char *vmlinux;
+	string_vec proguard_mapping_files;
+	string_vec remove_methods;
+	bool show_art_frames;
+	bool keep_java_methods_apart; /* Do not merge JIT code with its interpreted method. */
+	bool no_demangle;
+	enum unnamed_style unnamed;
+};
+
+struct profile_options {
+	string_vec inputs; /* "-" is standard input. None means perf.data. */
+	struct filter_options filter;
+	struct naming_options naming;
+};
+
+/* "on-cpu", "off-cpu", "on-off-cpu" or "mixed-on-off-cpu". */
+const char *off_cpu_mode_name(enum off_cpu_mode mode);
+bool off_cpu_mode_parse(const char *name, enum off_cpu_mode *mode, struct error *err);
+
+/* Finds what is wrong whatever the input: a bad pattern, number or time. Reads no file. */
+bool profile_options_check(const struct profile_options *options, struct error *err);

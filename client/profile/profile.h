@@ -1,0 +1,105 @@
+/*
+ * The one way to read profiles: an iterator of named, filtered samples over one or several files,
+ * perf.data or report_sample.proto by their content. Every output stands on it, so a filter or a
+ * naming rule holds everywhere.
+ *
+ * Samples come in time order, inputs interleaved, but for an off-CPU sample, which comes when its
+ * stretch has ended. Memory grows with the distinct frames and threads, not with the samples.
+ */
+#pragma once
+
+#include "client/profile/options.h"
+#include "client/profile/sample.h"
+#include "common/base/arch.h"
+
+struct profile_switch {
+	const struct profile_thread *thread;
+	uint64_t time;
+	uint32_t cpu;
+	enum cpu_state state; /* From now on. */
+};
+
+/* What an output needs of the pipeline. Zeroed, it gets whole stacks without inlined frames. */
+struct profile_needs {
+	/* Only stack[0] will be looked at, so `depth` may be 1. Filters still see whole stacks. */
+	bool leaf_only;
+	bool inlined_frames;
+	bool source_lines;
+	bool branches;
+	/* Unless the user chose a mode, off-CPU and wakeup samples come as they were recorded. */
+	bool raw_off_cpu;
+	enum unnamed_style unnamed; /* Unless the user chose. */
+
+	/* Either may be NULL. A notice is a line for the user, such as that a file is cut short. */
+	void (*notice)(void *context, const char *text);
+	void (*context_switch)(void *context, const struct profile_switch *change);
+	void *context;
+};
+
+/* Of several inputs, the texts are the first's. Unknown texts are "" and unknown numbers 0. */
+struct profile_info {
+	const char *hostname;
+	const char *device; /* Such as "Google Pixel 8", where the file says. */
+	const char *kernel_release;
+	const char *command; /* The recorder's command line. */
+	const char *clock; /* Such as "monotonic". */
+	enum arch arch;
+	uint32_t cpu_count;
+
+	bool off_cpu; /* Recorded with --trace-offcpu: weigh samples by their periods. */
+	bool has_wakeups;
+	enum off_cpu_mode off_cpu_mode; /* The one in force; OFF_CPU_DEFAULT if none is. */
+
+	bool has_wall_clock;
+	int64_t wall_offset; /* Added to a sample's time, gives nanoseconds since the epoch. */
+
+	/* The rest is complete only once all samples have been read. */
+	uint64_t samples; /* Those returned. */
+	uint64_t samples_filtered; /* Those that the filters took. */
+	uint64_t samples_lost; /* While recording. */
+	uint64_t stack_ends[STACK_END_COUNT]; /* Of those returned. */
+	uint64_t first_time; /* Of those returned. */
+	uint64_t last_time; /* With the length of an off-CPU stretch. */
+	bool truncated;
+};
+
+/* A file in which samples fell on addresses without a symbol. */
+struct unnamed_file {
+	const struct profile_file *file;
+	uint64_t samples; /* Those whose leaf it was. */
+	const char *reason; /* For the user, with what to do. */
+};
+
+struct profile;
+
+/* Reads the headers. Keeps neither struct, but borrows the strings in `options`. */
+struct profile *profile_open(const struct profile_options *options,
+			     const struct profile_needs *needs, struct error *err);
+void profile_free(struct profile *profile);
+/* For AUTO(profile_free_indirect). */
+void profile_free_indirect(struct profile **profile);
+
+/* NULL at the end, or on an error, which profile_finish() then gives. */
+const struct profile_sample *profile_next(struct profile *profile);
+/* After the last sample. Fails if reading did, or if the time window held no sample. */
+bool profile_finish(struct profile *profile, struct error *err);
+
+const struct profile_info *profile_info(const struct profile *profile);
+/* A value of the first input's meta_info, such as "app_package_name"; NULL if absent. */
+const char *profile_meta(const struct profile *profile, const char *key);
+
+/* The events are known from the start. The other tables grow as samples are read. */
+uint32_t profile_event_count(const struct profile *profile);
+uint32_t profile_thread_count(const struct profile *profile);
+uint32_t profile_file_count(const struct profile *profile);
+uint32_t profile_function_count(const struct profile *profile);
+uint32_t profile_frame_count(const struct profile *profile);
+
+const struct profile_event *profile_event(const struct profile *profile, uint32_t id);
+const struct profile_thread *profile_thread(const struct profile *profile, uint32_t id);
+const struct profile_file *profile_file(const struct profile *profile, uint32_t id);
+const struct profile_function *profile_function(const struct profile *profile, uint32_t id);
+const struct profile_frame *profile_frame(const struct profile *profile, uint32_t id);
+
+/* The files left without names, the one with most samples first. The profile owns the list. */
+const struct unnamed_file *profile_unnamed_files(struct profile *profile, size_t *count);

@@ -1,0 +1,163 @@
+/*
+ * A sample with names, as every output sees it.
+ *
+ * Events, threads, files, functions, frames and mappings are interned: they last as long as their
+ * profile and never move, equal ones have equal pointers, and each `id` counts from 0 in order of
+ * arrival. So keep what belongs to one in an array indexed by its id. Names are never NULL, and
+ * are foreign text: escape them for wherever they go.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "common/base/cursor.h"
+#include "common/elf/elf_file.h"
+#include "common/unwind/stack_end.h"
+
+struct dso;
+struct tracepoint_format;
+
+enum event_role {
+	EVENT_PLAIN,
+	EVENT_OFF_CPU, /* Its samples are threads leaving the CPU. */
+	EVENT_WAKEUP, /* Its samples are threads waking others. */
+	EVENT_COUNTER, /* It has no samples: its values come with another event's. */
+};
+
+/* Events of several inputs that have one name are one event. */
+struct profile_event {
+	uint32_t id;
+	const char *name;
+	enum event_role role;
+	bool in_nanoseconds; /* The periods of its samples are time. */
+	uint64_t frequency; /* What was asked for: one of these, or neither if unknown. */
+	uint64_t period;
+	bool has_call_graph;
+	bool has_cpu;
+	bool has_branches;
+	const struct tracepoint_format *format; /* NULL unless it is a tracepoint with a format. */
+};
+
+/* A thread under one name. */
+struct profile_thread {
+	uint32_t id;
+	uint32_t pid;
+	uint32_t tid;
+	const char *name; /* Equal names have equal pointers. */
+	const char *process_name;
+};
+
+enum frame_kind {
+	FRAME_USER,
+	FRAME_KERNEL,
+	FRAME_JIT,
+	FRAME_INTERPRETED,
+	FRAME_ART, /* The Android runtime's own, beside Java frames. Hidden unless asked for. */
+};
+
+struct profile_file {
+	uint32_t id;
+	const char *path; /* As reports show it; "unknown" for addresses in no mapping. */
+	struct build_id build_id;
+	struct dso *dso; /* NULL in a report_sample.proto file, and for "unknown". */
+};
+
+struct profile_function {
+	uint32_t id;
+	const struct profile_file *file;
+	const char *name; /* Demangled. Equal names have equal pointers. */
+	const char *mangled_name;
+	bool named; /* If not, `name` is made up as profile_options.unnamed says. */
+	enum frame_kind kind; /* Never FRAME_ART, which depends on the neighbours. */
+	uint64_t address; /* In the terms of profile_frame.vaddr. */
+	uint64_t size; /* 0 if unknown. */
+};
+
+/* A place in a file, whichever process ran it. In a caller it is within the call instruction. */
+struct profile_frame {
+	uint32_t id;
+	const struct profile_function *function;
+	uint64_t vaddr; /* The address that the file's symbols and line tables use. */
+	bool inlined; /* The function was inlined into that of the next frame outward. */
+	/* Only with profile_needs.source_lines or inlined frames, and else NULL and 0. */
+	const char *source_file;
+	uint32_t source_line;
+};
+
+struct profile_mapping {
+	uint32_t id;
+	const struct profile_file *file;
+	uint64_t start;
+	uint64_t end;
+	uint64_t file_offset;
+};
+
+/* A frame as one process ran it. */
+struct stack_entry {
+	const struct profile_frame *frame;
+	const struct profile_mapping *mapping; /* Never NULL: an unknown one spans all addresses. */
+	uint64_t ip;
+	enum frame_kind kind;
+};
+
+enum cpu_state {
+	CPU_ON,
+	CPU_OFF_BLOCKED,
+	CPU_OFF_RUNNABLE, /* Preempted: it would have run if it had had a CPU. */
+};
+
+struct profile_waker {
+	const struct profile_thread *thread;
+	uint64_t time;
+	const struct stack_entry *stack; /* The leaf first. */
+	size_t depth;
+};
+
+struct profile_branch {
+	struct stack_entry from;
+	struct stack_entry to;
+	uint64_t flags; /* As in the kernel's perf_branch_entry; bit 0 is "mispredicted". */
+};
+
+struct profile_counter {
+	const struct profile_event *event;
+	uint64_t increase; /* Since the previous sample that read this counter. */
+};
+
+/* Why simpleperf's unwinder stopped, where the file kept that. */
+struct unwinding_failure {
+	uint64_t code;
+	uint64_t address;
+};
+
+/* The sample itself and its arrays last until the next one is read. */
+struct profile_sample {
+	const struct profile_event *event;
+	const struct profile_thread *thread;
+	uint64_t time; /* Nanoseconds on the profile's clock. Off the CPU, when that began. */
+	uint32_t cpu;
+	uint64_t period; /* How much of the event it stands for. Off the CPU, the nanoseconds. */
+	bool in_kernel;
+
+	const struct stack_entry *stack; /* The leaf first. */
+	size_t depth; /* At least 1. */
+	enum stack_end stack_end;
+	const struct unwinding_failure *unwinding_failure; /* Usually NULL. */
+
+	enum cpu_state state;
+	const struct profile_waker *waker; /* Who ended a blocked stretch, if that was recorded. */
+
+	struct cursor tracepoint_data; /* Laid out as event->format says. */
+	const struct profile_branch *branches;
+	size_t branch_count;
+	const struct profile_counter *counters; /* The whole group, the sampled event included. */
+	size_t counter_count;
+};
+
+static inline const struct profile_function *sample_function(const struct profile_sample *sample,
+							     size_t level)
+{
+	return sample->stack[level].frame->function;
+}
