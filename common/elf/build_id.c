@@ -1,0 +1,96 @@
+#include "common/elf/build_id.h"
+
+#include "common/base/text.h"
+
+#define NOTE_GNU_BUILD_ID 3
+#define PERF_DATA_ID_SIZE 20
+
+struct build_id build_id_make(const void *bytes, size_t size)
+{
+	struct build_id id = { 0 };
+
+	if (size && size <= BUILD_ID_MAX) {
+		id.size = (uint8_t)size;
+		memcpy(id.bytes, bytes, size);
+	}
+	return id;
+}
+
+/* The last field of the last note may lack its padding. */
+static bool read_padded(struct cursor *notes, uint32_t size, struct cursor *field)
+{
+	return cursor_slice(notes, size, field) &&
+	       cursor_skip(notes, MIN(-size % 4, cursor_left(notes)));
+}
+
+bool build_id_from_notes(struct cursor notes, struct build_id *id)
+{
+	uint32_t name_size, content_size, type;
+	struct cursor name, content;
+
+	while (cursor_u32(&notes, &name_size) && cursor_u32(&notes, &content_size) &&
+	       cursor_u32(&notes, &type) && read_padded(&notes, name_size, &name) &&
+	       read_padded(&notes, content_size, &content)) {
+		if (type == NOTE_GNU_BUILD_ID && name.size == 4 &&
+		    memcmp(name.data, "GNU", 4) == 0) {
+			*id = build_id_make(content.data, content.size);
+			return id->size > 0;
+		}
+	}
+	return false;
+}
+
+bool build_id_parse(const char *text, struct build_id *id)
+{
+	const char *digits = text_after(text, "0x") ? text + 2 : text;
+	size_t length = strlen(digits);
+	struct build_id parsed = { .size = (uint8_t)(length / 2) };
+
+	if (length == 0 || length % 2 || length / 2 > BUILD_ID_MAX ||
+	    strspn(digits, "0123456789abcdefABCDEF") != length)
+		return false;
+	for (size_t i = 0; i < parsed.size; i++) {
+		char pair[] = { digits[2 * i], digits[2 * i + 1], 0 };
+
+		parsed.bytes[i] = (uint8_t)strtoul(pair, NULL, 16);
+	}
+	*id = parsed;
+	return true;
+}
+
+const char *build_id_format(const struct build_id *id, char text[BUILD_ID_TEXT_SIZE])
+{
+	static const char digits[] = "0123456789abcdef";
+	char *out = text;
+
+	for (size_t i = 0; i < id->size; i++) {
+		*out++ = digits[id->bytes[i] >> 4];
+		*out++ = digits[id->bytes[i] & 15];
+	}
+	*out = 0;
+	return text;
+}
+
+bool build_id_equal(const struct build_id *a, const struct build_id *b)
+{
+	return a->size == b->size && memcmp(a->bytes, b->bytes, a->size) == 0;
+}
+
+static struct build_id as_perf_data_keeps_it(const struct build_id *id)
+{
+	struct build_id kept = { .size = PERF_DATA_ID_SIZE };
+
+	memcpy(kept.bytes, id->bytes, MIN(id->size, PERF_DATA_ID_SIZE));
+	return kept;
+}
+
+bool build_id_matches(const struct build_id *a, const struct build_id *b)
+{
+	struct build_id kept_a = as_perf_data_keeps_it(a), kept_b = as_perf_data_keeps_it(b);
+
+	if (a->size == 0 || b->size == 0)
+		return false;
+	if (a->size != PERF_DATA_ID_SIZE && b->size != PERF_DATA_ID_SIZE)
+		return build_id_equal(a, b);
+	return build_id_equal(&kept_a, &kept_b);
+}
