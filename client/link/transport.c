@@ -1,17 +1,22 @@
 #include "client/link/transport.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <unistd.h>
 
+#include "client/link/transport_adb.h"
+#include "client/link/transport_app.h"
 #include "client/link/transport_internal.h"
 #include "client/link/transport_programs.h"
+#include "client/link/transport_tls.h"
 #include "common/base/clock.h"
 #include "common/base/io.h"
 #include "common/base/text.h"
 
 #define EXIT_PATIENCE_NS (2 * NS_PER_SECOND)
+#define LOGIN_CHATTER_MAX MIB
 
 void transport_notice(const struct transport_options *options, const char *format, ...)
 {
@@ -25,11 +30,43 @@ void transport_notice(const struct transport_options *options, const char *forma
 		options->notice(options->context, text);
 }
 
-bool transport_options_check(const struct transport_options *options, struct error *err)
+/* What follows the prefix in the device's address, or NULL. */
+static const char *device_after(const struct transport_options *options, const char *prefix)
+{
+	return options->device ? text_after(options->device, prefix) : NULL;
+}
+
+static bool check_device(const struct transport_options *options, struct error *err)
 {
 	struct address address;
 
-	return !options->device || address_parse(options->device, &address, err);
+	if (!options->device || device_after(options, "adb:"))
+		return true;
+	if (device_after(options, "ssh:"))
+		return ssh_check_destination(device_after(options, "ssh:"), err);
+	if (device_after(options, "tls:") && !tls_check_options(options, err))
+		return false;
+	if (device_after(options, "unix:") || device_after(options, "tcp:") ||
+	    device_after(options, "tls:"))
+		return address_parse(options->device, &address, err);
+	return error_set(
+		err,
+		"bad address '%s': use unix:PATH, unix:@NAME, tcp:HOST:PORT, tls:HOST:PORT, "
+		"adb:[SERIAL] or ssh:[USER@]HOST",
+		options->device);
+}
+
+bool transport_options_check(const struct transport_options *options, struct error *err)
+{
+	if (!check_device(options, err))
+		return false;
+	if (options->sudo && !device_after(options, "ssh:"))
+		return error_set(err, "--sudo needs --device ssh:HOST");
+	if ((options->tls_ca || options->tls_fingerprint) && !device_after(options, "tls:"))
+		return error_set(err, "--tls-ca and --tls-fingerprint need --device tls:HOST:PORT");
+	if (options->app && !device_after(options, "adb:"))
+		return error_set(err, "--app needs --device adb:[SERIAL]");
+	return app_check_options(options, err);
 }
 
 static bool open_private(struct transport *transport, struct error *err)
@@ -73,7 +110,23 @@ static bool open_socket(struct transport *transport, struct error *err)
 		return false;
 	transport->remote = address.kind != ADDRESS_UNIX;
 	transport->fd = socket_connect(&address, &transport->options, &cause);
-	return transport->fd >= 0 || explain_unreachable(device, &cause, err);
+	if (transport->fd < 0)
+		return explain_unreachable(device, &cause, err);
+	if (address.kind != ADDRESS_TLS)
+		return true;
+	transport->tls = tls_new(transport->fd, address.name, &transport->options, err);
+	return transport->tls || error_prefix(err, "cannot connect to %s", device);
+}
+
+static bool open_device(struct transport *transport, struct error *err)
+{
+	const char *serial = device_after(&transport->options, "adb:");
+	const char *destination = device_after(&transport->options, "ssh:");
+
+	transport->remote = serial || destination;
+	if (serial)
+		return adb_open(transport, serial, err);
+	return destination ? ssh_open(transport, destination, err) : open_socket(transport, err);
 }
 
 struct transport *transport_open(const struct transport_options *options, struct error *err)
@@ -84,7 +137,7 @@ struct transport *transport_open(const struct transport_options *options, struct
 	struct transport *transport = NEW(struct transport);
 
 	*transport = (struct transport){ .options = *options, .fd = -1, .child = CHILD_NONE };
-	if (options->device ? open_socket(transport, err) : open_private(transport, err))
+	if (options->device ? open_device(transport, err) : open_private(transport, err))
 		return transport;
 	transport_close(transport);
 	return NULL;
@@ -94,12 +147,14 @@ void transport_close(struct transport *transport)
 {
 	if (!transport)
 		return;
+	tls_free(transport->tls);
 	/* A process that the caller forked may hold a copy of the descriptor. */
 	if (transport->fd >= 0)
 		shutdown(transport->fd, SHUT_RDWR);
 	close_fd(&transport->fd);
-	child_reap(&transport->child, EXIT_PATIENCE_NS);
+	child_reap(&transport->child, transport->heard ? EXIT_PATIENCE_NS : 0);
 	child_deinit(&transport->child);
+	adb_free(transport->adb);
 	free(transport);
 }
 
@@ -108,20 +163,63 @@ int transport_fd(const struct transport *transport)
 	return transport->fd;
 }
 
-static void explain_child_end(struct transport *transport, struct error *err)
+bool transport_explain_child(struct transport *transport, struct error *err)
 {
 	child_reap(&transport->child, EXIT_PATIENCE_NS);
 
 	AUTO_FREE char *said = child_take_errors(&transport->child);
+	const char *name = transport->child_name;
 	int status = transport->child.status;
 
+	if (transport->options.sudo && !transport->heard && strstr(said, "sudo:"))
+		return error_code(
+			err, EACCES,
+			"%s; --sudo needs a sudo that asks for no password, or log in as root",
+			said);
 	if (*said)
-		error_format(err, EPIPE, "%s ended: %s", transport->child_name, said);
-	else if (status > 128 && status < 255)
-		error_format(err, EPIPE, "%s was ended by signal %d", transport->child_name,
-			     status - 128);
-	else
-		error_format(err, EPIPE, "%s closed the connection", transport->child_name);
+		return error_code(err, EPIPE, "%s ended: %s", name, said);
+	if (status > 128 && status < 255)
+		return error_code(err, EPIPE, "%s was ended by signal %d", name, status - 128);
+	return error_code(err, EPIPE, "%s closed the connection", name);
+}
+
+/* A byte at a time, since what follows the line is the daemon's. */
+static bool read_line(struct transport *transport, struct bytes *line, size_t *budget,
+		      struct error *err)
+{
+	for (line->size = 0; *budget; --*budget) {
+		uint8_t byte;
+		ssize_t size;
+
+		while ((size = read(transport->fd, &byte, 1)) < 0 &&
+		       (errno == EAGAIN || errno == EINTR)) {
+			/* No deadline: ssh may be waiting for a person. */
+			if (!child_wait_stream(&transport->child, transport->fd, POLLIN,
+					       NO_DEADLINE, &transport->options, err))
+				return false;
+		}
+		if (size <= 0)
+			return transport_explain_child(transport, err);
+		bytes_u8(line, byte);
+		if (byte == '\n')
+			return true;
+	}
+	return error_set(err, "the device's shell prints without end and does not start perfd");
+}
+
+char *transport_await_mark(struct transport *transport, struct error *err)
+{
+	AUTO(bytes_deinit) struct bytes line = { 0 };
+	size_t budget = LOGIN_CHATTER_MAX;
+
+	while (read_line(transport, &line, &budget, err)) {
+		const char *rest = text_after(text_trim(bytes_string(&line)), SETUP_MARK);
+
+		if (rest)
+			return xstrdup(rest);
+		budget -= budget > 0;
+	}
+	return NULL;
 }
 
 /* `code` is errno, or 0 for an orderly end. */
@@ -132,13 +230,13 @@ static ssize_t wait_or_end(struct transport *transport, int code, struct error *
 	if (code == EAGAIN || code == EINTR)
 		return 0;
 	if (transport->child_name)
-		explain_child_end(transport, err);
+		transport_explain_child(transport, err);
 	else if (!transport->heard && text_after(device, "tcp:"))
 		error_format(err, EPIPE,
 			     "%s closed the connection without a word: if that port is forwarded, "
 			     "start perfd behind it; if it speaks TLS, use tls:",
 			     device);
-	else if (code)
+	else if (code && code != EPIPE)
 		error_format(err, code, "the connection to %s broke: %s", device, strerror(code));
 	else
 		error_format(err, EPIPE, "%s closed the connection", device);
@@ -149,7 +247,8 @@ ssize_t transport_read(struct transport *transport, void *buffer, size_t size, s
 {
 	child_collect_errors(&transport->child);
 
-	ssize_t moved = read(transport->fd, buffer, size);
+	ssize_t moved = transport->tls ? tls_read(transport->tls, buffer, size) :
+					 read(transport->fd, buffer, size);
 
 	if (moved <= 0)
 		return wait_or_end(transport, moved ? errno : 0, err);
@@ -160,7 +259,11 @@ ssize_t transport_read(struct transport *transport, void *buffer, size_t size, s
 ssize_t transport_write(struct transport *transport, const void *data, size_t size,
 			struct error *err)
 {
-	ssize_t moved = socket_send(transport->fd, data, size);
+	if (!size)
+		return 0;
+
+	ssize_t moved = transport->tls ? tls_write(transport->tls, data, size) :
+					 socket_send(transport->fd, data, size);
 
 	return moved >= 0 ? moved : wait_or_end(transport, errno, err);
 }
@@ -177,7 +280,7 @@ bool transport_is_private(const struct transport *transport)
 
 bool transport_launch_app(struct transport *transport, struct error *err)
 {
-	return true;
+	return !transport->adb || app_launch(transport->adb, err);
 }
 
 char *transport_app_pattern(const char *package)

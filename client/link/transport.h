@@ -15,6 +15,7 @@
 /* Zeroed options start a private daemon. The strings must outlive the transport. */
 struct transport_options {
 	const char *device;
+	const char *token_file; /* For the handshake above this module. */
 	const char *tls_ca;
 	const char *tls_fingerprint;
 	bool sudo;

@@ -129,6 +129,20 @@ void child_collect_errors(struct child *child)
 	}
 }
 
+bool child_wait_stream(struct child *child, int fd, short events, uint64_t deadline,
+		       const struct transport_options *options, struct error *err)
+{
+	struct error cause;
+
+	/* With a deadline that has passed, each call waits for one short round. */
+	while (!socket_wait(fd, events, 0, options, &cause)) {
+		if (cause.code != ETIMEDOUT || monotonic_ns() >= deadline)
+			return error_code(err, cause.code, "%s", cause.text);
+		child_collect_errors(child);
+	}
+	return true;
+}
+
 char *child_take_errors(struct child *child)
 {
 	AUTO(bytes_deinit) struct bytes joined = { 0 };

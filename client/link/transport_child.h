@@ -6,6 +6,7 @@
 
 #include <sys/types.h>
 
+#include "client/link/transport.h"
 #include "common/base/bytes.h"
 
 struct child {
@@ -25,6 +26,9 @@ int child_start(struct child *child, const char *const *argv, enum child_termina
 		struct error *err);
 /* Never waits. Call it now and then, or a talkative child would block. */
 void child_collect_errors(struct child *child);
+/* As socket_wait(), while collecting the child's errors. */
+bool child_wait_stream(struct child *child, int fd, short events, uint64_t deadline,
+		       const struct transport_options *options, struct error *err);
 /* Takes what the child has said so far, as one line that may be empty. The caller frees it. */
 char *child_take_errors(struct child *child);
 /* Gives the child so long to end by itself, then ends it. */

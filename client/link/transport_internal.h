@@ -12,7 +12,23 @@ struct transport {
 	bool heard; /* The daemon has sent something. */
 	struct child child;
 	const char *child_name; /* NULL where the stream is not a child's. */
+	struct tls *tls;
+	struct adb *adb;
 };
 
 PRINTF_LIKE(2, 3)
 void transport_notice(const struct transport_options *options, const char *format, ...);
+/* Waits for the child, whose stream is over, and says why it ended. Returns false. */
+bool transport_explain_child(struct transport *transport, struct error *err);
+/*
+ * Reads the child's stream up to a line that starts with SETUP_MARK, and no further. Returns the
+ * rest of that line, or NULL. Other lines are what a login script printed. Free the result.
+ */
+char *transport_await_mark(struct transport *transport, struct error *err);
+
+#define SETUP_MARK "perfd-setup:"
+
+/* Each takes what follows the address's prefix. */
+bool ssh_check_destination(const char *destination, struct error *err);
+bool ssh_open(struct transport *transport, const char *destination, struct error *err);
+bool adb_open(struct transport *transport, const char *serial, struct error *err);
