@@ -16,10 +16,18 @@ struct perfdata_entry {
 	bool has_stack_end;
 	enum stack_end stack_end;
 
-	/* Only the reader sets the rest. */
+	/*
+	 * What `record` does not cover, which the writer copies: a sample's fields after the stack,
+	 * or the body of an unknown type without its trailer. perfdata_entry_find_rest() sets it.
+	 */
+	struct cursor rest;
+
+	/* Only the reader sets what follows. */
 	struct cursor body; /* After the header. It may be longer than header.size can say. */
 	uint64_t trailing_size; /* Of the trace data that follows an AUXTRACE record. */
 	/* simpleperf's own account of why it failed to unwind this sample; 0 for none. */
 	uint64_t unwinding_error;
 	uint64_t unwinding_error_address;
 };
+
+void perfdata_entry_find_rest(struct perfdata_entry *entry, const struct record_layout *layout);

@@ -44,6 +44,7 @@ struct perfdata_file {
 	uint64_t min_address_offset;
 	VEC(uint64_t) dex_offsets;
 	VEC(struct perfdata_symbol) symbols; /* Sorted by the reader; only append to it. */
+	uint32_t respellings; /* How many other builds have had this path. */
 };
 
 /* The fields of Losses in stream.proto, in its order. */
@@ -63,7 +64,7 @@ enum perfdata_loss {
 enum perfdata_producer { PRODUCER_PERF, PRODUCER_SIMPLEPERF, PRODUCER_PERFD };
 
 struct perfdata_meta {
-	char *key;
+	const char *key;
 	char *value;
 };
 
@@ -86,6 +87,7 @@ struct perfdata_info {
 
 	/* meta_info. The writer adds what follows from the rest, such as clockid and timestamp. */
 	VEC(struct perfdata_meta) meta;
+	struct names meta_keys; /* Numbered as `meta` is. */
 	uint64_t losses[LOSS_COUNT]; /* Only perfd states these. LOST records hold the total. */
 
 	VEC(struct perfdata_file *) files;

@@ -5,10 +5,9 @@
 #pragma once
 
 #include "client/perfdata/entry.h"
+#include "client/perfdata/format.h"
 #include "client/perfdata/info.h"
 #include "client/perfdata/input.h"
-
-#define PERFDATA_FEATURE_COUNT 256
 
 /* Hears of damage that costs only a part of the file. The message names the file. */
 typedef void perfdata_notice(void *context, const char *message);
@@ -43,3 +42,8 @@ void perfdata_reader_rewind(struct perfdata_reader *reader);
 /* Appends a feature's bytes as they are stored. False if it is absent or cannot be read. */
 bool perfdata_reader_feature(const struct perfdata_reader *reader, unsigned number,
 			     struct bytes *out);
+/* Whether the file is big-endian, as the bytes of its features and unknown records then are. */
+bool perfdata_reader_is_swapped(const struct perfdata_reader *reader);
+/* Appends a part of the `trailing_size` bytes that follow the current record. */
+bool perfdata_reader_trailing(const struct perfdata_reader *reader, uint64_t offset, size_t size,
+			      struct bytes *out, struct error *err);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/base/bytes.h"
+#include "common/base/map.h"
 
 struct tracepoint_field {
 	char *name;
@@ -26,6 +27,7 @@ struct tracepoint {
 /* A zeroed one is empty. Tracepoints never move. */
 struct tracing {
 	VEC(struct tracepoint *) tracepoints;
+	struct map by_id;
 	/* The texts of tracefs's events/header_page and header_event, owned; NULL for the usual. */
 	char *header_page;
 	char *header_event;

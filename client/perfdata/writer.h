@@ -49,6 +49,12 @@ bool perfdata_writer_start(struct perfdata_writer *writer, const struct perfdata
 bool perfdata_writer_write(struct perfdata_writer *writer, const struct perfdata_entry *entry,
 			   struct error *err);
 
+/* Appends bytes as they are: the data that follows an AUXTRACE record. */
+bool perfdata_writer_append(struct perfdata_writer *writer, struct cursor bytes, struct error *err);
+/* Has the finish store a feature that `info` does not cover. The first one given is kept. */
+void perfdata_writer_keep_feature(struct perfdata_writer *writer, unsigned number,
+				  struct cursor bytes);
+
 /* Hands the records so far, and what `info` has gained, to the kernel. Cheap: call it often. */
 bool perfdata_writer_checkpoint(struct perfdata_writer *writer, struct error *err);
 bool perfdata_writer_finish(struct perfdata_writer *writer, struct error *err);

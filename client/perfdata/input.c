@@ -1,0 +1,163 @@
+#include "client/perfdata/input.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "client/perfdata/format.h"
+#include "common/base/io.h"
+#include "common/base/text.h"
+
+#define HEAD_SIZE 64
+#define SIGNATURE(bytes) bytes, sizeof(bytes) - 1
+
+int temporary_file(struct error *err)
+{
+	const char *variable = getenv("TMPDIR");
+	/* /tmp is often memory, and these files are as large as profiles. */
+	const char *directory = variable && *variable	      ? variable :
+				access("/var/tmp", W_OK) == 0 ? "/var/tmp" :
+								"/tmp";
+	AUTO_FREE char *path = xasprintf("%s/perfc-XXXXXX", directory);
+	int fd = mkstemp(path);
+
+	if (fd < 0) {
+		error_format_errno(err, "cannot make a temporary file in %s (set TMPDIR)",
+				   directory);
+		return -1;
+	}
+	unlink(path);
+	fcntl(fd, F_SETFD, FD_CLOEXEC);
+	return fd;
+}
+
+static bool starts_with(struct cursor head, const char *signature, size_t size)
+{
+	return head.size >= size && memcmp(head.data, signature, size) == 0;
+}
+
+static const char *guess_content(struct cursor head)
+{
+	static const struct {
+		const char *signature;
+		size_t size;
+		const char *guess;
+	} known[] = {
+		{ SIGNATURE("\177ELF"), "an ELF program or library" },
+		{ SIGNATURE("\x1f\x8b"),
+		  "gzip data (a pprof profile, or a file to unpack with gunzip first)" },
+		{ SIGNATURE("\x28\xb5\x2f\xfd"), "zstd data; unpack it with unzstd first" },
+		{ SIGNATURE("\xfd\x37zXZ"), "xz data; unpack it with unxz first" },
+		{ SIGNATURE("BZh"),
+		  "bzip2 data (a 'perf archive' holds no samples); unpack it first" },
+		{ SIGNATURE("PK\3\4"), "a zip archive or an APK" },
+		{ SIGNATURE("DTiJ"), "a jitdump file" },
+		{ SIGNATURE("SLOW"), "an Android method trace" },
+		{ SIGNATURE("FLR\0"), "a Java Flight Recorder file" },
+		{ SIGNATURE("\x17\x08\x44tracing"), "a trace-cmd file" },
+		{ SIGNATURE("{"), "JSON" },
+		{ SIGNATURE("<"), "HTML or XML" },
+		{ SIGNATURE("\0\0\0\0\0\0\0\0"),
+		  "a recording whose recorder died before it wrote the header" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(known); i++)
+		if (starts_with(head, known[i].signature, known[i].size))
+			return known[i].guess;
+	for (uint8_t byte; cursor_u8(&head, &byte);)
+		if (byte < '\t' || (byte > '\r' && byte < ' '))
+			return "binary data of an unknown kind";
+	return "text";
+}
+
+static bool find_format(struct input_file *input, struct cursor head, struct error *err)
+{
+	if (!head.size)
+		return error_set(err, "%s is empty", input->name);
+	if (starts_with(head, SIGNATURE("SIMPLEPERF")))
+		input->format = INPUT_REPORT_SAMPLE;
+	else if (starts_with(head, SIGNATURE(PERFDATA_MAGIC)) ||
+		 starts_with(head, SIGNATURE(PERFDATA_MAGIC_SWAPPED)) ||
+		 starts_with(head, SIGNATURE(PERFDATA_MAGIC_OLD)))
+		input->format = INPUT_PERF_DATA;
+	else
+		return error_set(err,
+				 "%s is neither perf.data nor report-sample: it seems to be %s",
+				 input->name, guess_content(head));
+	return true;
+}
+
+static bool spool(struct input_file *input, struct cursor head, struct error *err)
+{
+	AUTO_CLOSE int source = take_fd(&input->fd);
+	AUTO_FREE uint8_t *buffer = xmalloc(MIB);
+	ssize_t size = (ssize_t)head.size;
+
+	if ((input->fd = temporary_file(err)) < 0)
+		return false;
+	memcpy(buffer, head.data, head.size);
+	for (input->size = 0; size > 0; size = read_full(source, buffer, MIB)) {
+		if (!write_full(input->fd, buffer, (size_t)size))
+			return error_errno(err, "cannot copy %s to a temporary file (set TMPDIR)",
+					   input->name);
+		input->size += (size_t)size;
+	}
+	return size == 0 || error_errno(err, "cannot read %s", input->name);
+}
+
+static bool inspect(struct input_file *input, struct error *err)
+{
+	uint8_t head[HEAD_SIZE];
+	struct stat status;
+
+	if (fstat(input->fd, &status) < 0)
+		return error_errno(err, "cannot read %s", input->name);
+	if (isatty(input->fd))
+		return error_set(err, "%s is a terminal; name a profile with -i", input->name);
+
+	bool seekable = S_ISREG(status.st_mode);
+	ssize_t size = seekable ? pread_full(input->fd, head, sizeof head, 0) :
+				  read_full(input->fd, head, sizeof head);
+
+	if (size < 0)
+		return error_errno(err, "cannot read %s", input->name);
+	input->size = (uint64_t)status.st_size;
+	return find_format(input, cursor_make(head, (size_t)size), err) &&
+	       (seekable || spool(input, cursor_make(head, (size_t)size), err));
+}
+
+/* 'perf record --threads' and '--kcore' make a directory, with the header in its file "data". */
+static char *file_to_open(const char *path)
+{
+	AUTO_FREE char *inside = xasprintf("%s/data", path);
+
+	return access(inside, F_OK) == 0 ? TAKE(inside) : xstrdup(path);
+}
+
+bool input_file_open(struct input_file *input, const char *path, struct error *err)
+{
+	bool is_stdin = text_equal(path, "-");
+
+	*input = (struct input_file){ .name = is_stdin ? xstrdup("standard input") :
+							 file_to_open(path) };
+	input->fd = is_stdin ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3) :
+			       open(input->name, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+	if (input->fd < 0 && errno == ENOENT)
+		error_format(
+			err, ENOENT,
+			"cannot open %s: %s; make a profile with 'perfc record', or name another",
+			input->name, strerror(ENOENT));
+	else if (input->fd < 0)
+		error_format_errno(err, "cannot open %s", input->name);
+	else if (inspect(input, err))
+		return true;
+	input_file_close(input);
+	return false;
+}
+
+void input_file_close(struct input_file *input)
+{
+	close_fd(&input->fd);
+	free(TAKE(input->name));
+}
