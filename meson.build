@@ -22,6 +22,9 @@ add_project_link_arguments(
 root = include_directories('.')
 config = configuration_data()
 config.set_quoted('PERFD_VERSION', meson.project_version())
+foreach directory : ['bindir', 'libdir', 'libexecdir']
+  config.set_quoted('PERFD_' + directory.to_upper(), get_option(directory))
+endforeach
 
 list_sources = find_program('.ci/sources')
 openssl = dependency('openssl', required: get_option('tls'))

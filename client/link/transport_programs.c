@@ -13,54 +13,71 @@
 #include "common/base/arch.h"
 #include "common/base/io.h"
 #include "common/base/text.h"
+#include "config.h"
 
 #define DAEMON_SIZE_MAX (256 * MIB)
 
-static const char anchor;
-
-static bool in_library(void)
+static bool is_file(const char *path)
 {
-	Dl_info self;
+	struct stat status;
 
-	return dladdr(&anchor, &self) && self.dli_fname &&
-	       text_after(text_basename(self.dli_fname), "libperfd.");
+	return stat(path, &status) == 0 && S_ISREG(status.st_mode);
 }
 
-/* The directory of the program or library that holds this code, or NULL. */
-static char *own_directory(void)
+/* DIRECTORY/NAME if there is such a file. `directory` may be NULL. */
+static char *file_in(const char *directory, const char *name)
 {
-	/* For a program, dladdr() may give no more than argv[0]. */
-	char *path = in_library() ? NULL : realpath("/proc/self/exe", NULL);
-	Dl_info self;
+	AUTO_FREE char *path = directory ? xasprintf("%s/%s", directory, name) : NULL;
 
-	if (!path && dladdr(&anchor, &self) && self.dli_fname)
-		path = realpath(self.dli_fname, NULL);
+	return path && is_file(path) ? TAKE(path) : NULL;
+}
+
+/* Swaps the end of a path, or returns NULL if it does not end so. */
+static char *swap_ending(const char *path, const char *ending, const char *replacement)
+{
+	if (!path || !text_ends_with(path, ending))
+		return NULL;
+	return xasprintf("%.*s%s", (int)(strlen(path) - strlen(ending)), path, replacement);
+}
+
+static char *directory_of(const char *file)
+{
+	char *path = realpath(file, NULL);
+
 	if (path)
 		*strrchr(path, '/') = '\0';
 	return path;
 }
 
-/* Tries each of the NULL-terminated places, which are relative to own_directory(). */
-static char *find_nearby(const char *const *places, const char *name)
+/*
+ * Where perfc is, or would be, judging by the program or library that holds this code. Only known
+ * layouts are followed upwards, since a parent directory such as /tmp may be anybody's.
+ */
+static char *programs_directory(void)
 {
-	AUTO_FREE char *directory = own_directory();
-	struct stat status;
+	static const char anchor;
+	Dl_info self;
+	const char *file = dladdr(&anchor, &self) && self.dli_fname ? self.dli_fname : "";
 
-	for (; directory && *places; places++) {
-		AUTO_FREE char *path = xasprintf("%s/%s%s", directory, *places, name);
+	if (!text_after(text_basename(file), "libperfd.")) {
+		/* For a program on Linux, dladdr() gives no more than argv[0]. */
+		char *directory = directory_of("/proc/self/exe");
 
-		if (stat(path, &status) == 0 && S_ISREG(status.st_mode))
-			return TAKE(path);
+		return directory ? directory : directory_of(file);
 	}
-	return NULL;
+
+	AUTO_FREE char *directory = directory_of(file);
+	char *programs = swap_ending(directory, "/client/lib/capture", "");
+
+	if (!programs)
+		programs = swap_ending(directory, "/" PERFD_LIBDIR, "/" PERFD_BINDIR);
+	return programs ? programs : TAKE(directory);
 }
 
 char *find_own_daemon(struct error *err)
 {
-	static const char *const beside[] = { "", NULL };
-	/* A library lies in PREFIX/lib or PREFIX/lib/TRIPLET, or in the build directory. */
-	static const char *const in_prefix[] = { "", "../bin/", "../../bin/", NULL };
-	char *path = find_nearby(in_library() ? in_prefix : beside, "perfd");
+	AUTO_FREE char *directory = programs_directory();
+	char *path = file_in(directory, "perfd");
 
 	if (!path)
 		path = program_on_path("perfd");
@@ -86,18 +103,22 @@ static const char *static_daemon_name(enum arch arch)
 	}
 }
 
-static char *find_static_daemon(const char *name)
+static char *static_daemons_directory(void)
 {
-	static const char *const places[] = { "", "../dist/", "../libexec/perfd/",
-					      "../../libexec/perfd/", NULL };
 	const char *chosen = getenv("PERFD_DEVICE_BINARIES");
 
-	if (!chosen || !*chosen)
-		return find_nearby(places, name);
+	if (chosen && *chosen)
+		return realpath(chosen, NULL);
 
-	AUTO_FREE char *path = xasprintf("%s/%s", chosen, name);
+	AUTO_FREE char *programs = programs_directory();
+	AUTO_FREE char *build_file = file_in(programs, "build.ninja");
 
-	return realpath(path, NULL);
+	if (build_file)
+		return xasprintf("%.*sdist", (int)(text_basename(programs) - programs), programs);
+
+	char *installed = swap_ending(programs, "/" PERFD_BINDIR, "/" PERFD_LIBEXECDIR "/perfd");
+
+	return installed ? installed : TAKE(programs);
 }
 
 static bool host_is_linux_on(enum arch arch)
@@ -113,8 +134,9 @@ bool device_daemon_init(struct device_daemon *daemon, const char *machine, bool 
 {
 	enum arch arch = arch_from_name(machine);
 	const char *name = static_daemon_name(arch);
+	AUTO_FREE char *directory = static_daemons_directory();
 
-	*daemon = (struct device_daemon){ .path = name ? find_static_daemon(name) : NULL };
+	*daemon = (struct device_daemon){ .path = name ? file_in(directory, name) : NULL };
 	if (!daemon->path && may_be_like_host && host_is_linux_on(arch))
 		daemon->path = find_own_daemon(NULL);
 	if (!daemon->path && !name)

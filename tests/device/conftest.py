@@ -1,0 +1,103 @@
+"""An adb server and a guest, in a network namespace where nothing else can reach them."""
+import ctypes
+import os
+import subprocess
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import pytest
+
+from tests.device import guest
+from tests.harness import run, started, wait_for
+
+CLONE_NEWUSER, CLONE_NEWNET = 0x10000000, 0x40000000
+ADB_PORT = 15037
+
+
+def leave_the_network():
+    uid, gid = os.geteuid(), os.getegid()
+    if ctypes.CDLL(None, use_errno=True).unshare(CLONE_NEWNET | (CLONE_NEWUSER if uid else 0)):
+        raise OSError(ctypes.get_errno(), "cannot make a network namespace; run this as root")
+    if uid:
+        Path("/proc/self/setgroups").write_text("deny")
+        Path("/proc/self/uid_map").write_text(f"0 {uid} 1")
+        Path("/proc/self/gid_map").write_text(f"0 {gid} 1")
+    run("ip", "link", "set", "lo", "up")
+
+
+@pytest.fixture(scope="session")
+def images():
+    """The guests' file systems. They need downloads, so the network is left only after them."""
+    built = {"adb": guest.build_adb_image()}
+    leave_the_network()
+    return built
+
+
+@pytest.fixture(scope="session")
+def adb_server(images, tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("ADB_SERVER_SOCKET", "ANDROID_ADB_SERVER_ADDRESS", "ANDROID_SERIAL",
+                     "ADB_VENDOR_KEYS", "PERFD_DEVICE_BINARIES"):
+            patch.delenv(name, raising=False)
+        for name in "ADB_MDNS", "ADB_EMU", "ADB_USB":
+            patch.setenv(name, "0")
+        patch.setenv("ANDROID_ADB_SERVER_PORT", str(ADB_PORT))
+        patch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
+        with started("setpriv", "--pdeathsig", "KILL", "adb", "server", "nodaemon",
+                     stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL):
+            wait_for(lambda: f":{ADB_PORT} " in run("ss", "-ltn").stdout, "the adb server")
+            yield
+
+
+@contextmanager
+def connected(port):
+    device = guest.Device(port)
+    device.connect()
+    try:
+        yield device
+    finally:
+        device.disconnect()
+
+
+@pytest.fixture(scope="session")
+def machine(images, adb_server):
+    with guest.booted(images["adb"], {port: port for port in (guest.ROOT_PORT, guest.SHELL_PORT)}):
+        yield
+
+
+@pytest.fixture
+def device(machine):
+    """The guest as a rooted device, and the only one that adb sees."""
+    with connected(guest.ROOT_PORT) as root:
+        yield root
+
+
+@pytest.fixture
+def phone(device):
+    """The guest as a device without root, on which profiling has been allowed."""
+    device.shell("echo 0 >/data/property/security.perf_harden; "
+                 "echo 1 >/proc/sys/kernel/perf_event_paranoid")
+    with connected(guest.SHELL_PORT) as shell:
+        yield shell
+    device.shell("am force-stop com.example.debuggable; "
+                 "echo 3 >/proc/sys/kernel/perf_event_paranoid")
+
+
+@pytest.fixture(scope="module")
+def exact_machine(images, adb_server):
+    with guest.booted(images["adb"], {6555: guest.ROOT_PORT}, "-icount", "shift=2"):
+        yield
+
+
+@pytest.fixture
+def exact_device(exact_machine):
+    """A guest that counts instructions, and that can be interrupted between any two of them."""
+    with connected(6555) as root:
+        yield root
+
+
+@pytest.fixture
+def enter():
+    """enter(context_manager) holds it until the test ends. Ask for this fixture last."""
+    with ExitStack() as stack:
+        yield stack.enter_context

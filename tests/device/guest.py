@@ -1,0 +1,135 @@
+"""Boots Debian's arm64 kernel in QEMU, and talks to a real adbd there through a real adb."""
+import re
+import shlex
+import shutil
+from contextlib import contextmanager
+from pathlib import Path
+
+from tests.harness import BUILD, ROOT, run, started, wait_for, workload
+
+HERE = Path(__file__).resolve().parent
+CROSS = ROOT / "build-cross"
+ARM64, ARM32 = "aarch64-linux-gnu-gcc", "arm-linux-gnueabihf-gcc"
+MODULES = ["virtio_ring", "virtio", "virtio_mmio", "failover", "net_failover", "virtio_net", "brd"]
+ROOT_PORT, SHELL_PORT = 5555, 5556
+
+
+def unpack(name, *packages):
+    run(ROOT / "init/packaging/unpack-debian", "arm64", CROSS / name, *packages, timeout=900)
+    return CROSS / name
+
+
+def program(name, *flags, compiler=ARM64, **how):
+    """Compiles one of this directory's programs, or else one of the shared workloads."""
+    own = HERE / "programs" / f"{name}.c"
+    return workload(own if own.exists() else f"{name}.c", *flags, compiler=compiler, **how)
+
+
+def kernel_tree():
+    return unpack("kernel", "--meta", "linux-image-cloud-arm64")
+
+
+def new_root(name, packages):
+    """A root file system from unpacked packages, with the modules that the guest needs."""
+    root = BUILD / "guest" / name
+    shutil.rmtree(root, ignore_errors=True)
+    shutil.copytree(packages, root, symlinks=True,
+                    ignore=shutil.ignore_patterns("doc", "gconv", "locale", "man"))
+    for directory in "dev", "modules", "proc", "sys":
+        (root / directory).mkdir(exist_ok=True)
+    for position, module in enumerate(MODULES):
+        for file in kernel_tree().rglob(f"{module}.ko*"):
+            shutil.copy(file, root / "modules" / f"{position}-{module}.ko")
+    return root
+
+
+def archive(root):
+    image = root.with_suffix(".cpio")
+    run("chmod", "-R", "go+rX", root)
+    run("sh", "-c", 'find . | cpio --quiet -o -H newc -R 0:0 >"$0"', image, cwd=root)
+    shutil.rmtree(root)
+    return image
+
+
+def build_adb_image():
+    root = new_root("adb", unpack("adbd", "--with-dependencies", "adbd", "busybox-static"))
+    shutil.copytree(HERE / "root", root, dirs_exist_ok=True)
+    (root / "bin/adbd").symlink_to("/usr/lib/android-sdk/platform-tools/adbd")
+    shutil.copy(program("run_as"), root / "bin/run-as")
+    shutil.copy(program("app"), root / "bin/app_process_stand_in")
+    arm32 = Path("/usr/arm-linux-gnueabihf/lib")
+    (root / "lib/arm-linux-gnueabihf").mkdir()
+    shutil.copy(arm32 / "ld-linux-armhf.so.3", root / "lib")
+    for library in "libc.so.6", "libgcc_s.so.1":
+        shutil.copy(arm32 / library, root / "lib/arm-linux-gnueabihf")
+    return archive(root)
+
+
+@contextmanager
+def booted(image, forwards, *qemu_options, append=""):
+    """Runs a guest that can reach nothing, with ports of 127.0.0.1 leading into it."""
+    console = image.with_name(f"console-{min(forwards)}.log")
+    console.write_text("")
+    ports = "".join(f",hostfwd=tcp:127.0.0.1:{here}-:{there}" for here, there in forwards.items())
+    with started("setpriv", "--pdeathsig", "KILL", "qemu-system-aarch64", "-M", "virt",
+                 "-cpu", "max,pauth-impdef=on", "-smp", "2", "-m", "768", "-display", "none",
+                 "-monitor", "none", "-no-reboot", "-serial", f"file:{console}",
+                 "-kernel", next(kernel_tree().glob("boot/vmlinuz-*")), "-initrd", image,
+                 "-append", f"console=ttyAMA0 quiet panic=-1 {append}",
+                 "-netdev", f"user,id=n,restrict=on{ports}",
+                 "-device", "virtio-net-device,netdev=n", *qemu_options) as qemu:
+        def is_up():
+            said = console.read_text(errors="replace")
+            assert qemu.poll() is None, qemu.stderr.read() + said
+            return "the guest is up" in said
+
+        wait_for(is_up, f"the guest to boot; see {console}")
+        yield console
+
+
+class Device:
+    """One adbd of a guest."""
+
+    def __init__(self, port):
+        self.serial = f"127.0.0.1:{port}"
+        self.address = f"adb:{self.serial}"
+
+    def is_connected(self):
+        return f"{self.serial}\tdevice" in run("adb", "devices").stdout
+
+    def connect(self):
+        wait_for(lambda: run("adb", "connect", self.serial) and self.is_connected(), self.serial)
+
+    def disconnect(self):
+        run("adb", "disconnect", self.serial, code=None)
+
+    def adb(self, *arguments, **how):
+        return run("adb", "-s", self.serial, *arguments, **how)
+
+    def shell(self, script, **how):
+        return self.adb("shell", script, **how).stdout.strip()
+
+    def install(self, file):
+        """Copies a program to the guest, and returns its path there."""
+        path = f"/programs/{file.parent.name}/{file.name}"
+        self.adb("push", file, path)
+        self.shell(f"chmod -R 755 /programs/{file.parent.name}; chmod 755 /programs")
+        return path
+
+    @contextmanager
+    def running(self, *command, ready="ready"):
+        """Starts a program, waits until it says that it is ready, and yields its pid."""
+        script = f"echo $$; exec {shlex.join(map(str, command))} 2>&1"
+        with started("adb", "-s", self.serial, "shell", script) as shell:
+            pid = int(shell.stdout.readline())
+            try:
+                said = shell.stdout.readline()
+                assert ready in said, said
+                yield pid
+            finally:
+                self.shell(f"kill -KILL {pid}", code=None)
+
+    def daemons(self):
+        """The lines of `ps` for each live process of perfd."""
+        lines = self.shell("ps -o stat,user,comm,args").splitlines()
+        return [line for line in lines if re.search(r"^[^Z].*\bperfd", line)]

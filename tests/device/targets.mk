@@ -1,0 +1,6 @@
+# Tests on an emulated arm64 device, which needs the static daemons.
+.PHONY: test-device
+
+test-device: all dist-device
+	@.ci/install test device
+	@$(PYTHON) -m pytest $(DEVICE_PYTEST_OPTIONS) tests/device
