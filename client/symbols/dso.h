@@ -94,5 +94,10 @@ const char *dso_why_unnamed(struct dso *dso);
  * error says why there is none, without naming the dso.
  */
 bool dso_open_binary(struct dso *dso, struct binary *binary, struct error *err);
-/* The address in that file. It differs from the vaddr only for a kernel and its modules. */
+/* The address in that file. It is the vaddr, but in kernels, modules and a few odd layouts. */
 uint64_t dso_link_address(struct dso *dso, uint64_t vaddr);
+
+enum code_mode { CODE_PLAIN, CODE_THUMB, CODE_DATA };
+
+/* What the bytes at a vaddr are, and for how many more that holds. Only ARM files ever vary. */
+enum code_mode dso_code_mode(struct dso *dso, uint64_t vaddr, uint64_t *length);

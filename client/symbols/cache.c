@@ -1,0 +1,250 @@
+#include "client/symbols/cache.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <zlib.h>
+
+#include "client/symbols/kernel.h"
+#include "client/symbols/locate.h"
+#include "common/base/io.h"
+#include "common/base/text.h"
+
+#define KALLSYMS_SIZE_MAX (256 * MIB)
+#define BOOT_ID_LENGTH_MAX 64
+
+struct cache_writer {
+	struct dso *dso;
+	int fd;
+	uint64_t size;
+	char *partial_path;
+	char *path; /* NULL if the cache cannot take it, and it is kept only for this run. */
+};
+
+static char *cache_directory(void)
+{
+	const char *base = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
+
+	if (base && base[0] == '/')
+		return xasprintf("%s/perfd", base);
+	return home && home[0] ? xasprintf("%s/.cache/perfd", home) : NULL;
+}
+
+static char *kallsyms_path(const char *directory, const struct kernel *kernel)
+{
+	const char *boot = kernel->boot_id ? kernel->boot_id : "";
+
+	if (!boot[0] || boot[strspn(boot, "0123456789abcdef-")] ||
+	    strlen(boot) > BOOT_ID_LENGTH_MAX)
+		return NULL;
+	return xasprintf("%s/kallsyms/%s-%" PRIx64, directory, boot, kernel->text_address);
+}
+
+static char *identity_path(const char *directory, const struct dso *dso)
+{
+	const struct device_file *file = &dso->device;
+	const char *path = dso->key.path;
+
+	/* A vDSO has no inode. The path's checksum tells the entries of one archive apart. */
+	if (!file->inode)
+		return NULL;
+	return xasprintf("%s/inode/%" PRIx64 "-%" PRIx64 "-%" PRIx64 "-%" PRIx64 "-%08lx",
+			 directory, file->device, file->inode, file->size, file->modified_ns,
+			 crc32(0, (const Bytef *)path, (uInt)strlen(path)));
+}
+
+static char *lasting_path(const struct dso *dso)
+{
+	AUTO_FREE char *directory = cache_directory();
+	struct build_id id = { .size = 20 };
+	char hex[BUILD_ID_TEXT_SIZE];
+
+	if (!directory)
+		return NULL;
+	if (dso->kernel)
+		return kallsyms_path(directory, dso->kernel);
+	if (!dso->key.build_id.size)
+		return identity_path(directory, dso);
+	/* As perf.data keeps it, so that a later report finds the file. */
+	memcpy(id.bytes, dso->key.build_id.bytes, MIN(dso->key.build_id.size, id.size));
+	return xasprintf("%s/build-id/%s", directory, build_id_format(&id, hex));
+}
+
+char *cache_path_of(const struct dso *dso)
+{
+	return dso->device.fetched_path ? xstrdup(dso->device.fetched_path) : lasting_path(dso);
+}
+
+/* A list from earlier in the same boot lacks the modules that have been loaded since. */
+static bool list_is_out_of_date(struct dso *kernel)
+{
+	VEC_FOR_EACH (dso, &kernel->symbolizer->dsos)
+		if ((*dso)->key.kernel == kernel && !kernel_lists_module(*dso))
+			return kernel->kernel->list_is_cached;
+	return false;
+}
+
+static bool should_fetch_list(struct dso *kernel)
+{
+	AUTO_FREE char *path = lasting_path(kernel);
+
+	if (kernel->symbolizer->kallsyms)
+		return false;
+	return !path || access(path, R_OK) != 0 || list_is_out_of_date(kernel);
+}
+
+bool cache_should_fetch(struct dso *dso)
+{
+	const struct location *location = &dso->location;
+
+	if (!dso->device.fetchable || dso->device.fetched_path)
+		return false;
+	if (dso->kernel)
+		return should_fetch_list(dso);
+	if (dso->key.kind != DSO_ELF)
+		return false;
+	locate_on_host(dso);
+	/* The host's copy may be stripped where the device's is not. */
+	return !location->paths[PART_CODE] ||
+	       (!location->paths[PART_SYMBOLS] && location->code_file_size < dso->device.size);
+}
+
+/* Private, since they hold kernel addresses and other people's programs. */
+static void make_parents(char *path)
+{
+	for (char *slash = path; (slash = strchr(slash + 1, '/'));) {
+		*slash = '\0';
+		mkdir(path, 0700);
+		*slash = '/';
+	}
+}
+
+static bool create_partial(struct cache_writer *writer, const char *prefix, const char *name)
+{
+	free(writer->partial_path);
+	writer->partial_path = xasprintf("%s%s.XXXXXX", prefix, name);
+	writer->fd = mkostemp(writer->partial_path, O_CLOEXEC);
+	return writer->fd >= 0;
+}
+
+struct cache_writer *cache_writer_new(struct dso *dso, struct error *err)
+{
+	struct cache_writer *writer = NEW(struct cache_writer);
+	const char *temporary = getenv("TMPDIR");
+
+	writer->dso = dso;
+	writer->path = lasting_path(dso);
+	if (writer->path) {
+		make_parents(writer->path);
+		if (create_partial(writer, writer->path, ".partial"))
+			return writer;
+		free(TAKE(writer->path));
+	}
+	if (create_partial(writer, temporary && temporary[0] ? temporary : "/tmp", "/perfd"))
+		return writer;
+	error_format_errno(err, "cannot write to the cache, nor to %s", writer->partial_path);
+	free(writer->partial_path);
+	free(writer);
+	return NULL;
+}
+
+bool cache_writer_add(struct cache_writer *writer, const void *data, size_t size, struct error *err)
+{
+	uint64_t limit = writer->dso->kernel ? KALLSYMS_SIZE_MAX : writer->dso->device.size;
+
+	if (size > limit - writer->size)
+		return error_code(err, EFBIG, "the device sent more than %" PRIu64 " bytes", limit);
+	writer->size += size;
+	return write_full(writer->fd, data, size) ||
+	       error_errno(err, "cannot write %s", writer->partial_path);
+}
+
+static bool check_file(const struct cache_writer *writer, struct error *err)
+{
+	AUTO(binary_close) struct binary binary = { 0 };
+	const struct dso *dso = writer->dso;
+
+	if (writer->size != dso->device.size)
+		return error_set(err, "only %" PRIu64 " of its %" PRIu64 " bytes arrived",
+				 writer->size, dso->device.size);
+	if (!binary_open(&binary, writer->partial_path, err))
+		return false;
+	return build_id_equal(elf_file_build_id(binary.elf), &dso->key.build_id) ||
+	       build_id_matches(elf_file_build_id(binary.elf), &dso->key.build_id) ||
+	       error_set(err, "what arrived has another build id");
+}
+
+/* The list has to be read to be checked, so the kernel gets it at once. */
+static bool take_list(const struct cache_writer *writer, struct error *err)
+{
+	AUTO(kallsyms_deinit) struct kallsyms list = { 0 };
+	struct kernel *kernel = writer->dso->kernel;
+	uint64_t text;
+
+	if (lseek(writer->fd, 0, SEEK_SET) != 0)
+		return error_errno(err, "cannot read %s", writer->partial_path);
+	if (!kallsyms_read(&list, writer->fd, err))
+		return false;
+	if (!list.table.entries.count)
+		return error_set(err, "the kernel hides the addresses of its symbols");
+	text = list.landmarks.text;
+	if (text && kernel->text_address != text && kernel->text_address != list.landmarks.stext)
+		return error_set(err, "the symbols that arrived are those of another boot");
+	kallsyms_deinit(&kernel->list);
+	kernel->list = list;
+	kernel->list_sought = true;
+	kernel->list_is_cached = false;
+	list = (struct kallsyms){ 0 };
+	return true;
+}
+
+/* What was concluded while the file was missing no longer holds. */
+static void forget_search(struct dso *dso)
+{
+	symbol_table_deinit(&dso->functions);
+	symbol_table_deinit(&dso->stubs);
+	source_index_free(TAKE(dso->source));
+	dso->location = (struct location){ 0 };
+	dso->functions_problem = NULL;
+	dso->functions_read = dso->stubs_read = dso->modes_read = false;
+	dso->all_symbols.count = dso->modes.count = 0;
+}
+
+bool cache_writer_commit(struct cache_writer *writer, struct error *err)
+{
+	struct dso *dso = writer->dso;
+	const char *path = writer->path ? writer->path : writer->partial_path;
+
+	if (!(dso->kernel ? take_list(writer, err) : check_file(writer, err)))
+		return false;
+	if (writer->path && rename(writer->partial_path, writer->path) != 0)
+		return error_errno(err, "cannot write %s", writer->path);
+	if (dso->device.fetched_path_is_temporary)
+		unlink(dso->device.fetched_path);
+	dso->device.fetched_path = names_intern(&dso->symbolizer->texts, path);
+	dso->device.fetched_path_is_temporary = !writer->path;
+	dso->device.problem = NULL;
+	free(TAKE(writer->partial_path));
+	forget_search(dso);
+	return true;
+}
+
+void cache_writer_free(struct cache_writer *writer)
+{
+	if (!writer)
+		return;
+	if (writer->partial_path)
+		unlink(writer->partial_path);
+	close_fd(&writer->fd);
+	free(writer->partial_path);
+	free(writer->path);
+	free(writer);
+}
+
+void cache_fetch_failed(struct dso *dso, const char *reason)
+{
+	dso->device.problem = symbolizer_text(dso->symbolizer, "cannot fetch it: %s", reason);
+}

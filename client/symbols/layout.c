@@ -1,0 +1,157 @@
+/*
+ * From run-time addresses to vaddrs, and on to link-time addresses.
+ *
+ * perf.data keeps one layout for each file, so a vaddr is always the file offset plus a constant.
+ * In the rare file whose executable segments lie at different distances from their offsets, the
+ * vaddrs past the first segment therefore differ from link-time addresses. Embedded symbols stay
+ * right that way, for every reader.
+ */
+#include "client/symbols/locate.h"
+
+void dso_set_layout(struct dso *dso, struct dso_layout layout)
+{
+	dso->layout = layout;
+	dso->has_layout = true;
+	dso->layout_is_embedded = true;
+}
+
+static const struct elf_load *lowest_load(const struct elf_load *loads, size_t count)
+{
+	const struct elf_load *lowest = count ? loads : NULL;
+
+	for (size_t i = 1; i < count; i++)
+		if (loads[i].address < lowest->address)
+			lowest = &loads[i];
+	return lowest;
+}
+
+static void read_loads(struct dso *dso)
+{
+	AUTO(binary_close) struct binary binary = { 0 };
+	const struct elf_load *loads;
+	size_t count;
+
+	if (dso->loads.count || dso->loads_sought)
+		return;
+	dso->loads_sought = true;
+	locate_on_host(dso);
+	if (!dso->location.paths[PART_CODE] || !locate_open(dso, PART_CODE, &binary))
+		return;
+	loads = elf_file_loads(binary.elf, &count);
+	for (size_t i = 0; i < MIN(count, LOADS_MAX); i++)
+		vec_push(&dso->loads, loads[i]);
+}
+
+/*
+ * The offsets in a debug-only file are not the binary's. But a mapping starts at the page that
+ * holds its segment's start, and its length tells the size of a page.
+ */
+static void guess_layout(struct dso *dso, const struct mapping *mapping)
+{
+	static const uint64_t page_sizes[] = { 4096, 16384, 65536 };
+	AUTO(binary_close) struct binary binary = { 0 };
+	const struct elf_load *loads;
+	size_t count;
+
+	if (!locate_open(dso, PART_SYMBOLS, &binary))
+		return;
+	loads = elf_file_loads(binary.elf, &count);
+	for (size_t i = 0; i < count * ARRAY_SIZE(page_sizes); i++) {
+		const struct elf_load *load = &loads[i % count];
+		uint64_t page = page_sizes[i / count], lead = load->address % page;
+
+		if (ALIGN_UP(lead + load->size, page) == mapping->end - mapping->start) {
+			dso->layout =
+				(struct dso_layout){ load->address, mapping->file_offset + lead };
+			dso->has_layout = true;
+			return;
+		}
+	}
+}
+
+static void find_layout(struct dso *dso, const struct mapping *mapping)
+{
+	const struct elf_load *lowest;
+
+	if (dso->has_layout || dso->key.kind != DSO_ELF)
+		return;
+	read_loads(dso);
+	lowest = lowest_load(dso->loads.items, dso->loads.count);
+	if (lowest) {
+		dso->layout = (struct dso_layout){ lowest->address, lowest->file_offset };
+		dso->has_layout = true;
+	} else if (mapping && !dso->layout_guessed) {
+		dso->layout_guessed = true;
+		guess_layout(dso, mapping);
+	}
+}
+
+struct dso_layout dso_layout(struct dso *dso)
+{
+	find_layout(dso, NULL);
+	return dso->layout;
+}
+
+uint64_t dso_vaddr(struct dso *dso, const struct mapping *mapping, uint64_t address)
+{
+	const struct dso_layout *layout = &dso->layout;
+
+	switch (dso->key.kind) {
+	case DSO_ELF:
+		find_layout(dso, mapping);
+		if (layout->offset == DSO_OFFSET_UNKNOWN)
+			return address - mapping->start + layout->min_vaddr;
+		return mapping_file_offset(mapping, address) - layout->offset + layout->min_vaddr;
+	case DSO_DEX:
+		return mapping_file_offset(mapping, address);
+	case DSO_KERNEL_MODULE:
+		dso->mapping = *mapping;
+		return address - mapping->start + layout->min_vaddr -
+		       (layout->offset == DSO_OFFSET_UNKNOWN ? 0 : layout->offset);
+	case DSO_KERNEL:
+		/* perf also maps parts such as the entry trampolines, above the image. */
+		if (!dso->mapping.end || mapping->start < dso->mapping.start)
+			dso->mapping = *mapping;
+		return address;
+	default:
+		return address;
+	}
+}
+
+static uint64_t elf_link_address(struct dso *dso, uint64_t vaddr)
+{
+	const struct elf_load *lowest;
+	uint64_t offset;
+
+	find_layout(dso, NULL);
+	read_loads(dso);
+	lowest = lowest_load(dso->loads.items, dso->loads.count);
+	if (!lowest || dso->layout.offset == DSO_OFFSET_UNKNOWN)
+		return vaddr;
+	/* The file at hand may be an unstripped copy, with other offsets. */
+	offset = vaddr - dso->layout.min_vaddr +
+		 (lowest->address == dso->layout.min_vaddr ? lowest->file_offset :
+							     dso->layout.offset);
+	VEC_FOR_EACH (load, &dso->loads)
+		if (offset - load->file_offset < load->size)
+			return offset - load->file_offset + load->address;
+	return offset - lowest->file_offset + lowest->address;
+}
+
+uint64_t dso_link_address(struct dso *dso, uint64_t vaddr)
+{
+	if (dso->key.kind == DSO_ELF)
+		return elf_link_address(dso, vaddr);
+	dso_read_functions(dso);
+	return vaddr + dso->link_bias;
+}
+
+bool dso_can_link(struct dso *dso)
+{
+	if (dso->key.kind != DSO_ELF) {
+		dso_read_functions(dso);
+		return !dso->link_bias_unknown;
+	}
+	find_layout(dso, NULL);
+	return dso->has_layout || !dso->layout_guessed;
+}

@@ -1,0 +1,19 @@
+/* Finds a dso's files on the host, and makes sure that they are of the right build. */
+#pragma once
+
+#include "client/symbols/state.h"
+
+/* Searches the host's disks, once, and fills dso->location. */
+void locate_on_host(struct dso *dso);
+/* Opens the file that has a part, which it may first download. */
+bool locate_open(struct dso *dso, enum file_part part, struct binary *binary);
+/* Why no file has that part. */
+const char *locate_why_missing(struct dso *dso);
+
+/* Opens the file in which dwz has put what several debug files share. `name` is their link to it.
+ */
+bool locate_shared_dwarf(struct dso *dso, const char *name, const struct build_id *id,
+			 struct binary *binary);
+
+/* A file of perf's cache, ~/.debug, such as "kallsyms"; NULL without a home. Free it. */
+char *locate_in_perf_cache(const struct build_id *id, const char *name);

@@ -1,0 +1,71 @@
+#include "client/symbols/perf_map.h"
+
+#include "client/symbols/binary.h"
+#include "common/base/io.h"
+#include "common/base/text.h"
+
+#define PERF_MAP_LIMIT (512 * MIB)
+
+bool perf_map_is_path(const char *path)
+{
+	const char *pid = text_after(text_basename(path), "perf-");
+
+	return pid && text_equal(pid + strspn(pid, "0123456789"), ".map");
+}
+
+static bool next_number(char **rest, uint64_t *value)
+{
+	const char *word = text_next_word(rest, " \t");
+
+	return word && parse_u64(word, 16, value);
+}
+
+static void parse_line(struct symbol_table *table, char *line)
+{
+	struct symbol_entry entry = { .rank = RANK_NAMED };
+	uint64_t size;
+
+	if (!next_number(&line, &entry.address) || !next_number(&line, &size))
+		return;
+	line = text_trim(line);
+	if (!size || !line[0])
+		return;
+	entry.size = symbol_entry_size(size);
+	entry.name = symbol_table_add_text(table, line, strlen(line));
+	symbol_table_add(table, entry);
+}
+
+/* Names are stored in the order of their lines. */
+static void drop_overwritten(struct symbol_table *table)
+{
+	struct symbol_entry before = { 0 };
+	size_t kept = 0;
+
+	VEC_FOR_EACH (entry, &table->entries) {
+		if (entry->address - before.address < before.size && before.name > entry->name)
+			continue;
+		before = *entry;
+		table->entries.items[kept++] = before;
+	}
+	table->entries.count = kept;
+}
+
+bool perf_map_read(struct symbol_table *table, const char *path, struct error *err)
+{
+	AUTO(bytes_deinit) struct bytes text = { 0 };
+	AUTO_CLOSE int fd = open_regular_file(path, err);
+	struct lines lines;
+
+	if (fd < 0)
+		return false;
+	if (!read_to_end(fd, PERF_MAP_LIMIT, &text))
+		return error_errno(err, "cannot read it");
+	table->latest_wins = true;
+	table->settled = false;
+	lines = lines_make(&text);
+	for (char *line; (line = lines_next(&lines));)
+		parse_line(table, line);
+	symbol_table_settle(table);
+	drop_overwritten(table);
+	return true;
+}

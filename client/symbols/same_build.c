@@ -1,0 +1,102 @@
+#include "client/symbols/same_build.h"
+
+#include <sys/stat.h>
+
+#include "common/base/clock.h"
+#include "common/base/text.h"
+#include "common/elf/debug_info.h"
+
+#ifdef __APPLE__
+#define st_mtim st_mtimespec
+#endif
+
+static bool has_build_id(const struct binary *binary, const struct build_id *wanted,
+			 struct error *err)
+{
+	const struct build_id *found = elf_file_build_id(binary->elf);
+	char found_text[BUILD_ID_TEXT_SIZE], wanted_text[BUILD_ID_TEXT_SIZE];
+
+	return build_id_matches(found, wanted) ||
+	       error_set(err, "its build id is %s, not %s; give the right build with --symdir",
+			 found->size ? build_id_format(found, found_text) : "missing",
+			 build_id_format(wanted, wanted_text));
+}
+
+static bool is_device_file(const struct device_file *file, const struct binary *binary)
+{
+	struct stat status;
+
+	return fstat(binary->source.fd, &status) == 0 && binary->source.size == file->size &&
+	       (uint64_t)status.st_dev == file->device && status.st_ino == file->inode &&
+	       (uint64_t)status.st_mtim.tv_sec * NS_PER_SECOND + (uint64_t)status.st_mtim.tv_nsec ==
+		       file->modified_ns;
+}
+
+static bool has_same_loads(const struct dso *dso, const struct binary *binary)
+{
+	size_t count;
+	const struct elf_load *loads = elf_file_loads(binary->elf, &count);
+
+	for (size_t i = 0; i < MIN(count, dso->loads.count); i++)
+		if (loads[i].address != dso->loads.items[i].address ||
+		    loads[i].size != dso->loads.items[i].size)
+			return false;
+	return count == dso->loads.count;
+}
+
+static bool fits_stream(const struct dso *dso, const struct binary *binary, enum file_origin origin)
+{
+	if (!dso->loads.count)
+		return origin == ORIGIN_USER; /* The device could not read it. */
+	if (elf_file_build_id(binary->elf)->size || !has_same_loads(dso, binary))
+		return false;
+	return origin != ORIGIN_HOST || is_device_file(&dso->device, binary);
+}
+
+/* The functions that were embedded when recording must lie where they did. */
+static bool fits_embedded(struct dso *dso, const struct binary *binary, enum file_origin origin)
+{
+	AUTO(symbol_table_deinit) struct symbol_table found = { 0 };
+	size_t agreeing = 0;
+
+	if (dso->embedded.entries.count)
+		elf_names_read(&found, binary, NULL);
+	VEC_FOR_EACH (entry, &dso->embedded.entries) {
+		const char *name = symbol_table_name(&dso->embedded, entry);
+		const struct symbol_entry *there = symbol_table_find(&found, entry->address);
+
+		if (!there || there->open_ended)
+			continue;
+		if (there->address != entry->address ||
+		    (there->size != entry->size &&
+		     !text_equal(symbol_table_name(&found, there), name)))
+			return false;
+		agreeing++;
+	}
+	/* A recorder that described the file would have stored its build id. */
+	return agreeing || origin == ORIGIN_USER || !dso->layout_is_embedded ||
+	       !elf_file_build_id(binary->elf)->size;
+}
+
+bool same_build(struct dso *dso, const struct binary *binary, enum file_origin origin,
+		struct error *err)
+{
+	if (dso->location.build_id.size)
+		return has_build_id(binary, &dso->location.build_id, err);
+	if (dso->key.kind != DSO_ELF || (dso->device.stated ? fits_stream(dso, binary, origin) :
+							      fits_embedded(dso, binary, origin)))
+		return true;
+	return error_set(err, "it is not the file that ran; give that one with --symfs");
+}
+
+bool same_build_as_link(struct dso *dso, const struct binary *binary, uint32_t crc,
+			struct error *err)
+{
+	uint32_t found;
+
+	if (dso->location.build_id.size && elf_file_build_id(binary->elf)->size)
+		return has_build_id(binary, &dso->location.build_id, err);
+	return elf_debuglink_crc(&binary->source, &found, err) &&
+	       (found == crc ||
+		error_set(err, "its checksum is that of another build's debug file"));
+}

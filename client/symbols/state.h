@@ -1,0 +1,114 @@
+/* What the files of client/symbols share among themselves. */
+#pragma once
+
+#include "client/symbols/debuginfod.h"
+#include "client/symbols/elf_names.h"
+#include "client/symbols/file_index.h"
+#include "client/symbols/kallsyms.h"
+#include "client/symbols/symbolizer.h"
+#include "common/base/names.h"
+
+/* The most executable segments that are kept of a file. */
+#define LOADS_MAX 256
+
+struct symbolizer {
+	VEC(struct dso *) dsos;
+	struct map dsos_by_key;
+	VEC(struct symbol *) symbols;
+	struct names texts;
+	struct map demangled; /* The names of inlined functions, by their place in `texts`. */
+
+	const char *symfs;
+	const char *kallsyms;
+	const char *vmlinux;
+	bool no_demangle;
+	struct file_index index;
+	struct debuginfod debuginfod;
+
+	symbolizer_notice *notice;
+	void *notice_context;
+};
+
+/* What a stream says of a file on the device. */
+struct device_file {
+	bool stated;
+	bool fetchable;
+	uint64_t size;
+	uint64_t device;
+	uint64_t inode;
+	uint64_t modified_ns;
+	const char *problem; /* Why it could not be read there, or fetched. */
+	const char *fetched_path;
+	bool fetched_path_is_temporary;
+};
+
+/* What a dso's files are needed for. Each part may come from another file of the same build. */
+enum file_part { PART_CODE, PART_SYMBOLS, PART_DWARF, PART_COUNT };
+
+struct location {
+	bool searched;
+	bool asked_debuginfod[2]; /* By enum debuginfod_file. */
+	const char *paths[PART_COUNT];
+	uint64_t code_file_size;
+	struct build_id build_id; /* The profile's, or better that of a file that was found. */
+	const char *problem; /* Why a file that was there was turned down. */
+};
+
+struct kernel {
+	struct kallsyms list;
+	bool list_sought;
+	bool list_is_cached; /* It was read at some earlier time of the same boot. */
+	const char *list_problem;
+	const char *boot_id;
+	uint64_t text_address; /* From a stream; 0 if unknown. */
+};
+
+struct dso {
+	struct symbolizer *symbolizer;
+	uint32_t id;
+	struct dso_key key;
+	struct device_file device;
+	struct location location;
+
+	struct dso_layout layout;
+	bool has_layout;
+	bool layout_is_embedded;
+	bool layout_guessed; /* Tried, from a debug-only file. */
+	bool loads_sought;
+	VEC(struct elf_load) loads;
+	struct mapping mapping; /* Of a kernel or a module: the last one seen. */
+	uint64_t link_bias; /* Of those too: the link-time address less the vaddr. */
+	bool link_bias_unknown;
+	struct kernel *kernel; /* Only in DSO_KERNEL. */
+
+	struct symbol_table embedded; /* By vaddr. */
+	struct symbol_table listed; /* Of a module: what the kernel's list has given, by vaddr. */
+	struct symbol_table functions; /* From its files, by link-time address. */
+	struct symbol_table stubs;
+	bool functions_read;
+	bool stubs_read;
+	const char *functions_problem;
+	struct map symbols_by_address;
+	VEC(const struct symbol *) all_symbols; /* Emptied when it is out of date. */
+
+	mode_changes modes;
+	bool modes_read;
+	struct source_index *source;
+};
+
+/* A formatted text that lasts as long as the symbolizer. */
+PRINTF_LIKE(2, 3)
+const char *symbolizer_text(struct symbolizer *symbolizer, const char *format, ...);
+
+/* `raw_name` itself if there is nothing to do. */
+const char *symbolizer_demangle(struct symbolizer *symbolizer, const char *raw_name);
+
+void dso_free(struct dso *dso);
+/* Fills `functions`, and for a kernel or a module finds the link bias. */
+void dso_read_functions(struct dso *dso);
+/* False if dso_link_address() has nothing to go by. */
+bool dso_can_link(struct dso *dso);
+void source_index_free(struct source_index *index);
+
+/* Where the cache would have the dso's file, or a kernel's list; NULL if nowhere. Free it. */
+char *cache_path_of(const struct dso *dso);

@@ -1,0 +1,185 @@
+#include "client/symbols/symbol_table.h"
+
+#include "common/base/text.h"
+
+/* How many symbols may lie within another before the addresses past them lose its name. */
+#define NESTED_MAX 64
+
+void symbol_table_deinit(struct symbol_table *table)
+{
+	vec_deinit(&table->entries);
+	bytes_deinit(&table->names);
+	table->settled = false;
+}
+
+uint32_t symbol_table_add_text(struct symbol_table *table, const char *text, size_t length)
+{
+	size_t offset = table->names.size;
+
+	/* In a full table, the last terminator serves as an empty name. */
+	if (offset && length >= UINT32_MAX - offset)
+		return (uint32_t)offset - 1;
+	bytes_add(&table->names, text, length);
+	bytes_u8(&table->names, 0);
+	return (uint32_t)offset;
+}
+
+uint8_t symbol_rank_of_name(const char *name)
+{
+	unsigned underscores = 0;
+
+	while (underscores < 3 && name[underscores] == '_')
+		underscores++;
+	return (uint8_t)(RANK_NAMED + RANK_UNDERSCORE * (3 - underscores));
+}
+
+static bool is_better(const struct symbol_table *table, const struct symbol_entry *a,
+		      const struct symbol_entry *b)
+{
+	const char *name_a, *name_b;
+
+	if (table->latest_wins)
+		return a->name > b->name;
+	if (a->open_ended != b->open_ended)
+		return b->open_ended;
+	if (a->rank != b->rank || a->rank == RANK_BOUNDARY)
+		return a->rank > b->rank;
+	name_a = symbol_table_name(table, a);
+	name_b = symbol_table_name(table, b);
+	if (strlen(name_a) != strlen(name_b))
+		return strlen(name_a) < strlen(name_b);
+	return strcmp(name_a, name_b) < 0;
+}
+
+size_t symbol_table_lower_bound(const struct symbol_table *table, uint64_t address)
+{
+	size_t low = 0, high = table->entries.count;
+
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+
+		if (table->entries.items[middle].address < address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+void symbol_table_add(struct symbol_table *table, struct symbol_entry entry)
+{
+	size_t count = table->entries.count;
+	size_t at = table->settled ? symbol_table_lower_bound(table, entry.address) : count;
+	struct symbol_entry *place;
+
+	vec_reserve(&table->entries, count + 1);
+	place = &table->entries.items[at];
+	if (at < count && place->address == entry.address) {
+		if (is_better(table, &entry, place))
+			*place = entry;
+		return;
+	}
+	if (at < count)
+		memmove(place + 1, place, (count - at) * sizeof *place);
+	*place = entry;
+	table->entries.count++;
+}
+
+static int compare_addresses(const void *a, const void *b)
+{
+	return COMPARE(((const struct symbol_entry *)a)->address,
+		       ((const struct symbol_entry *)b)->address);
+}
+
+/* A kernel's list is in order up to its modules, so sort only the rest and merge it in. */
+static void sort_entries(struct symbol_entry *entries, size_t count)
+{
+	AUTO_FREE struct symbol_entry *rest = NULL;
+	size_t ordered = MIN(count, 1), left;
+
+	while (ordered < count && entries[ordered - 1].address <= entries[ordered].address)
+		ordered++;
+	left = count - ordered;
+	if (left == 0)
+		return;
+	if (left > ordered) {
+		qsort(entries, count, sizeof *entries, compare_addresses);
+		return;
+	}
+	rest = xmemdup(entries + ordered, left * sizeof *rest);
+	qsort(rest, left, sizeof *rest, compare_addresses);
+	while (left) {
+		if (ordered && entries[ordered - 1].address > rest[left - 1].address)
+			entries[--count] = entries[--ordered];
+		else
+			entries[--count] = rest[--left];
+	}
+}
+
+/* Takes the entries that share the address of entry *at, and returns the one to keep. */
+static struct symbol_entry take_aliases(const struct symbol_table *table, size_t *at)
+{
+	const struct symbol_entry *entries = table->entries.items;
+	struct symbol_entry best = entries[*at];
+
+	while (++*at < table->entries.count && entries[*at].address == best.address)
+		if (is_better(table, &entries[*at], &best))
+			best = entries[*at];
+	if (best.open_ended && *at < table->entries.count)
+		best.size = (uint32_t)MIN(best.size, entries[*at].address - best.address);
+	return best;
+}
+
+void symbol_table_settle(struct symbol_table *table)
+{
+	struct symbol_entry sized = { 0 };
+	size_t kept = 0;
+
+	if (table->settled)
+		return;
+	sort_entries(table->entries.items, table->entries.count);
+	for (size_t at = 0; at < table->entries.count;) {
+		struct symbol_entry entry = take_aliases(table, &at);
+		bool inner_label = entry.open_ended && entry.address - sized.address < sized.size;
+
+		if (entry.rank == RANK_BOUNDARY || inner_label)
+			continue;
+		if (!entry.open_ended)
+			sized = entry;
+		table->entries.items[kept++] = entry;
+	}
+	table->entries.count = kept;
+	table->settled = true;
+}
+
+const struct symbol_entry *symbol_table_find(struct symbol_table *table, uint64_t address)
+{
+	size_t end;
+
+	symbol_table_settle(table);
+	end = address == UINT64_MAX ? table->entries.count :
+				      symbol_table_lower_bound(table, address + 1);
+	for (size_t back = 1; back <= MIN(end, NESTED_MAX); back++) {
+		const struct symbol_entry *entry = &table->entries.items[end - back];
+
+		if (address - entry->address < entry->size)
+			return entry;
+	}
+	return NULL;
+}
+
+const struct symbol_entry *symbol_table_find_name(const struct symbol_table *table,
+						  const char *name)
+{
+	const struct symbol_entry *found = NULL;
+
+	VEC_FOR_EACH (entry, &table->entries) {
+		if (entry->rank == RANK_BOUNDARY ||
+		    !text_equal(symbol_table_name(table, entry), name))
+			continue;
+		if (found && found->address != entry->address)
+			return NULL;
+		found = entry;
+	}
+	return found;
+}
