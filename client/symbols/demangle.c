@@ -2,8 +2,11 @@
 
 #include <ctype.h>
 #include <setjmp.h>
+#include <stddef.h>
 
-#define HAVE_DECL_BASENAME 1
+/* Keep out libiberty.h, whose xmemdup() and ARRAY_SIZE differ from ours. */
+#define LIBIBERTY_H
+#include <libiberty/ansidecl.h>
 #include <libiberty/demangle.h>
 
 #include "common/base/text.h"
