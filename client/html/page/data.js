@@ -1,0 +1,156 @@
+// Unpacks the profile that `perfc html` put in the page. ../columns.h states the binary part.
+
+/**
+ * @typedef {'user' | 'kernel' | 'jit' | 'interpreted' | 'broken' | 'label'} Kind
+ * @typedef {{name: string, library: number, kind: Kind}} Func The library is -1 if it is no code.
+ * @typedef {{name: string, isTime: boolean, frequency: number, period: number}} EventType
+ * @typedef {{pid: number, tid: number, name: string, process: string, inBase: boolean}} Thread
+ * @typedef {{description: string, samples: number, whole: boolean, broken: boolean}} StackEnd
+ * @typedef {{path: string, reason: string, samples: number}} UnnamedFile
+ * @typedef {{source: number, first: number, lines: string[]}} Excerpt
+ * @typedef {{address: string, text: string, source: number, line: number}} Instruction
+ * @typedef {{fn: number, excerpts: Excerpt[], instructions: Instruction[]}} Code
+ */
+
+/**
+ * @typedef {object} Summary
+ * @property {string[]} inputs
+ * @property {string} hostname
+ * @property {string} device
+ * @property {string} kernel
+ * @property {string} arch
+ * @property {number} cpus
+ * @property {string} command
+ * @property {string | null} app
+ * @property {number | null} startedAt Milliseconds since the epoch.
+ * @property {number} duration Microseconds.
+ * @property {number} samples
+ * @property {number} filtered
+ * @property {number} lost
+ * @property {boolean} truncated
+ * @property {StackEnd[]} stackEnds
+ * @property {UnnamedFile[]} unnamedFiles
+ */
+
+/**
+ * @typedef {object} Tables
+ * @property {string} version
+ * @property {number} minFunctionPercent
+ * @property {number} minCallchainPercent
+ * @property {boolean} withSource
+ * @property {boolean} withDisassembly
+ * @property {Summary} profile
+ * @property {Summary | null} base
+ * @property {string[]} notices
+ * @property {number[]} breaks Where the time between two inputs was cut out.
+ * @property {EventType[]} events
+ * @property {Thread[]} threads
+ * @property {string[]} libraries
+ * @property {Func[]} functions
+ * @property {string[]} sources
+ * @property {Code[]} code
+ */
+
+/**
+ * @typedef {object} Frames
+ * @property {Uint32Array} fn
+ * @property {Uint32Array} inlined
+ * @property {Uint32Array} source An index into `sources`, valid if there is a line.
+ * @property {Uint32Array} line
+ * @property {Uint32Array} instruction From 1 within the function's code; 0 for none.
+ */
+
+/**
+ * @typedef {object} Samples
+ * @property {Float64Array} time Microseconds, rising.
+ * @property {Uint32Array} node
+ * @property {Uint32Array} event
+ * @property {Uint32Array} offCpu
+ * @property {Float64Array} period
+ */
+
+/**
+ * @typedef {Tables & {
+ *   frames: Frames,
+ *   nodes: {rise: Uint32Array, value: Uint32Array},
+ *   samples: Samples,
+ *   baseSamples: Samples,
+ * }} Data
+ */
+
+/** @param {string} id Of an element that holds deflated bytes in base64. */
+async function unpack(id) {
+  const text = atob(document.getElementById(id)?.textContent ?? '');
+  const bytes = new Uint8Array(text.length);
+  for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
+  const inflated = new Blob([bytes]).stream().pipeThrough(new DecompressionStream('deflate'));
+  return new Uint8Array(await new Response(inflated).arrayBuffer());
+}
+
+class ColumnReader {
+  /** @param {Uint8Array} bytes */
+  constructor(bytes) {
+    this.bytes = bytes;
+    this.at = 0;
+  }
+
+  /** Multiplies, as a shift would stop at 32 bits. */
+  number() {
+    let value = 0;
+    for (let scale = 1; ; scale *= 128) {
+      const byte = this.bytes[this.at++];
+      value += (byte & 127) * scale;
+      if (!(byte & 128)) return value;
+    }
+  }
+
+  /**
+   * @template {Uint32Array | Float64Array} T
+   * @param {T} column
+   */
+  fill(column) {
+    for (let i = 0; i < column.length; i++) column[i] = this.number();
+    return column;
+  }
+
+  narrow() {
+    return this.fill(new Uint32Array(this.number()));
+  }
+
+  wide() {
+    return this.fill(new Float64Array(this.number()));
+  }
+
+  /** @returns {Samples} */
+  samples() {
+    const time = this.wide();
+    for (let i = 1; i < time.length; i++) time[i] += time[i - 1];
+    return {
+      time,
+      node: this.narrow(),
+      event: this.narrow(),
+      offCpu: this.narrow(),
+      period: this.wide(),
+    };
+  }
+}
+
+/** @returns {Promise<Data>} */
+export async function loadData() {
+  const [json, columns] = await Promise.all([unpack('tables'), unpack('columns')]);
+  const tables = /** @type {Tables} */ (JSON.parse(new TextDecoder().decode(json)));
+  const reader = new ColumnReader(columns);
+  return {
+    ...tables,
+    frames: {
+      fn: reader.narrow(),
+      inlined: reader.narrow(),
+      source: reader.narrow(),
+      line: reader.narrow(),
+      instruction: reader.narrow(),
+    },
+    nodes: { rise: reader.narrow(), value: reader.narrow() },
+    samples: reader.samples(),
+    baseSamples: reader.samples(),
+  };
+}

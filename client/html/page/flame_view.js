@@ -1,0 +1,229 @@
+// The flame graph's controls, and what the pointer and the keys do in it.
+
+import { memoize } from './app.js';
+import { changeColor, functionColor, swatch } from './colors.js';
+import { button, dispatchKey, fill, h, setPressed } from './dom.js';
+import { FlameCanvas } from './flame_canvas.js';
+import { FlameGraph } from './flame_graph.js';
+import { basename, formatPercent, libraryOf } from './format.js';
+
+/** @import { App } from './app.js' */
+/** @import { Tint } from './colors.js' */
+/** @import { Look } from './flame_canvas.js' */
+/** @import { Box } from './flame_graph.js' */
+/** @import { Scale } from './format.js' */
+
+/** @type {[Tint, string][]} */
+const LEGEND = [
+  ['user', 'User'], ['kernel', 'Kernel'], ['jit', 'JIT'], ['interpreted', 'Interpreted'],
+  ['offCpu', 'Off CPU'], ['broken', 'Broken stack'], ['more', 'More than base'],
+  ['less', 'Less than base'],
+];
+
+export class FlameView {
+  /** @param {App} app */
+  constructor(app) {
+    this.app = app;
+    this.canvas = new FlameCanvas();
+    /** @type {number[] | null} The path of the box that the keyboard is on. */
+    this.cursor = null;
+    this.graph = memoize(
+      () => [app.tally, app.state.inverted, app.state.split, app.state.baseWidths, app.state.root],
+      () => new FlameGraph(app.tally, app.state, app.data.frames.inlined));
+    /** @type {Set<Tint>} */
+    this.tints = new Set(app.data.functions.map(({ kind }) => kind));
+    if (app.data.samples.offCpu.includes(1)) this.tints.add('offCpu');
+
+    this.keys = {
+      i: () => app.update({ inverted: !app.state.inverted, zoom: [] }),
+      t: () => app.update({ split: !app.state.split, zoom: [] }),
+      b: () => app.update({ baseWidths: app.comparing && !app.state.baseWidths }),
+      0: () => app.update({ zoom: [] }),
+    };
+    this.inverted = button('Inverted', 'Start at the functions that ran (I)', this.keys.i);
+    this.split = button('By thread', 'Keep the threads apart (T)', this.keys.t);
+    this.baseWidths = button('Base widths', 'Show what is gone since the base (B)', this.keys.b);
+    this.unzoom = button('Reset zoom', 'Show the whole graph (0)', this.keys[0]);
+    this.unroot = button('', 'Show all stacks again',
+      () => app.update({ root: -1, zoom: [] }), 'chip');
+    this.legend = h('div', 'legend');
+    this.status = h('div', { className: 'flame-status', role: 'status' });
+    this.tooltip = h('div', { className: 'tooltip', hidden: true });
+    this.element = h('section', 'flame-view',
+      h('div', 'view-controls',
+        this.inverted, this.split, this.baseWidths, this.unzoom, this.unroot, this.legend),
+      this.canvas.element, this.status, this.tooltip);
+    this.listen(this.canvas.element);
+  }
+
+  render() {
+    const { app, app: { state, data, scale } } = this;
+    setPressed(this.inverted, state.inverted);
+    setPressed(this.split, state.split);
+    setPressed(this.baseWidths, state.baseWidths);
+    this.baseWidths.hidden = !app.comparing;
+    this.unzoom.hidden = !state.zoom.length;
+    this.unroot.hidden = state.root < 0;
+    this.unroot.textContent =
+      `${state.inverted ? 'Callers' : 'Callees'} of ${data.functions[state.root]?.name}`;
+    const tints = app.comparing ? new Set(['more', 'less']) : this.tints;
+    fill(this.legend, ...LEGEND.map(([tint, label]) =>
+      tints.has(tint) && h('span', {}, swatch(tint), label)));
+    this.tooltip.hidden = true;
+
+    const graph = this.graph();
+    const zoomed = graph.find(state.zoom);
+    const matches = app.matches();
+    this.canvas.outlined = this.cursor && graph.find(this.cursor);
+    this.showStatus(this.canvas.outlined ?? zoomed);
+    this.canvas.show({
+      graph,
+      zoomed,
+      minShare: data.minCallchainPercent / 100,
+      look: (box) => this.look(box, scale, matches),
+    });
+  }
+
+  /**
+   * @private
+   * @param {Box} box
+   * @param {Scale} scale
+   * @param {Uint8Array | null} matches
+   * @returns {Look}
+   */
+  look(box, scale, matches) {
+    const func = this.app.data.functions[box.fn];
+    const faded = matches !== null && !matches[box.fn];
+    if (this.app.comparing) {
+      const expected = scale.expected(box.base);
+      const color = changeColor((box.weight - expected) / Math.max(box.weight, expected));
+      return { label: func.name, color, offCpuColor: null, faded };
+    }
+    return {
+      label: func.name,
+      color: functionColor(func, box.fn, false),
+      offCpuColor: box.offCpu ? functionColor(func, box.fn, true) : null,
+      faded,
+    };
+  }
+
+  /**
+   * @private
+   * @param {Box} box
+   * @returns {string[][]} Labels and values.
+   */
+  figures(box) {
+    const { scale, comparing, state } = this.app;
+    const graph = this.graph();
+    const zoomed = graph.find(state.zoom);
+    const figures = [['Total', scale.fullText(box.weight)]];
+    if (!state.inverted && !graph.isLabel(box)) {
+      figures.push(['Self', scale.fullText(graph.selfWeight(box))]);
+    }
+    if (box.offCpu) figures.push(['Off CPU', scale.fullText(box.offCpu)]);
+    if (zoomed.depth && box.depth > zoomed.depth) {
+      figures.push(['Of zoomed', formatPercent(box.size / zoomed.size)]);
+    }
+    if (comparing) {
+      figures.push(['Base', scale.fullText(box.base, scale.baseWhole)],
+        ['Change', scale.changeText(box.weight - scale.expected(box.base))]);
+    }
+    return figures;
+  }
+
+  /**
+   * @private
+   * @param {Box} box
+   */
+  showStatus(box) {
+    const { app, app: { data } } = this;
+    const { name, library } = data.functions[box.fn];
+    fill(this.status,
+      library < 0
+        ? h('span', 'name', name)
+        : button(name, 'Open this function (O)', () => app.openFunction(box.fn), 'name link'),
+      h('span', 'muted', basename(libraryOf(data, box.fn)), box.inlined && ' (inlined)'),
+      ...this.figures(box).map(([label, value]) =>
+        h('span', 'figure', h('span', 'muted', `${label} `), value)),
+      h('span', 'hint muted', 'Click to zoom · double-click to open a function'));
+  }
+
+  /**
+   * @private
+   * @param {MouseEvent} event
+   */
+  hover(event) {
+    const { tooltip, app: { data } } = this;
+    const box = this.canvas.boxAt(event);
+    this.canvas.outline(box);
+    tooltip.hidden = !box;
+    if (!box) return;
+    fill(tooltip,
+      h('div', 'name', data.functions[box.fn].name),
+      h('div', 'muted', libraryOf(data, box.fn), box.inlined && ' (inlined)'),
+      h('dl', {}, ...this.figures(box).flatMap(([label, value]) =>
+        [h('dt', {}, label), h('dd', {}, value)])));
+    const x = Math.min(event.clientX + 14, innerWidth - tooltip.offsetWidth - 8);
+    const fitsBelow = event.clientY + 18 + tooltip.offsetHeight < innerHeight;
+    const y = event.clientY + (fitsBelow ? 18 : -10 - tooltip.offsetHeight);
+    tooltip.style.translate = `${x}px ${y}px`;
+  }
+
+  /** @private */
+  get cursorBox() {
+    return this.graph().find(this.cursor ?? this.app.state.zoom);
+  }
+
+  /**
+   * @private
+   * @param {Box | null | undefined} box
+   */
+  moveCursor(box) {
+    if (!box) return;
+    this.cursor = box.path();
+    this.canvas.element.focus();
+    this.canvas.scrollTo(box);
+    this.canvas.outline(box);
+    this.showStatus(box);
+  }
+
+  /**
+   * @private
+   * @param {number} step
+   */
+  moveSideways(step) {
+    const row = this.canvas.rows[this.cursorBox.depth] ?? [];
+    this.moveCursor(row[row.indexOf(this.cursorBox) + step]);
+  }
+
+  /**
+   * @private
+   * @param {HTMLElement} element
+   */
+  listen(element) {
+    const { app } = this;
+    element.onmousemove = (event) => this.hover(event);
+    element.onmouseleave = () => {
+      this.tooltip.hidden = true;
+      this.canvas.outline(null);
+    };
+    element.onclick = (event) => {
+      // The first click of two has moved the boxes, so the second acts on what the first hit.
+      if (event.detail > 1) return;
+      this.cursor = this.canvas.boxAt(event)?.path() ?? null;
+      if (this.cursor) app.update({ zoom: this.cursor });
+    };
+    element.ondblclick = () => this.cursor && app.openFunction(this.cursorBox.fn);
+    Object.assign(this.keys, {
+      ArrowUp: () => this.moveCursor(this.cursorBox.parent),
+      ArrowDown: () => this.moveCursor(this.canvas.rows[this.cursorBox.depth + 1]
+        ?.find(({ parent }) => parent === this.cursorBox)),
+      ArrowLeft: () => this.moveSideways(-1),
+      ArrowRight: () => this.moveSideways(1),
+      Backspace: () => app.update({ zoom: app.state.zoom.slice(0, -1) }),
+      o: () => app.openFunction(this.cursorBox.fn),
+    });
+    element.onkeydown = (event) =>
+      dispatchKey(event, { Enter: () => app.update({ zoom: this.cursorBox.path() }) });
+  }
+}

@@ -1,0 +1,169 @@
+// What was recorded, how far it can be trusted, and where the weight lies.
+
+import { fill, h } from './dom.js';
+import { basename, formatCount, formatCountOf, formatPercent, formatTime } from './format.js';
+import { card, describeFunction, ranking } from './ranking.js';
+import { sumBy } from './tally.js';
+
+/** @import { App } from './app.js' */
+/** @import { EventType, Summary, Thread } from './data.js' */
+/** @import { Child } from './dom.js' */
+/** @import { Sum } from './tally.js' */
+
+/** @param {Summary} summary */
+export function lostShare({ lost, samples, filtered }) {
+  return lost / (lost + samples + filtered);
+}
+
+/** @param {[label: string, value: Child][]} pairs Those without a value are left out. */
+function facts(pairs) {
+  return h('dl', 'facts', ...pairs.flatMap(([label, value]) =>
+    value ? [h('dt', {}, label), h('dd', {}, value)] : []));
+}
+
+/**
+ * @param {string} label
+ * @param {string} value
+ * @param {string} note
+ */
+function tile(label, value, note, warning = false) {
+  return h('div', { className: warning ? 'tile warning' : 'tile', ariaLabel: label },
+    h('div', 'muted', label), h('div', 'value', value), h('div', 'note muted', note));
+}
+
+/** @param {Summary} summary */
+function stacksTile({ stackEnds, samples }) {
+  const [whole, broken] = /** @type {const} */ (['whole', 'broken']).map((verdict) =>
+    stackEnds.reduce((sum, end) => sum + (end[verdict] ? end.samples : 0), 0));
+  if (!whole && !broken) return tile('Complete stacks', '–', 'the file does not say');
+  return tile('Complete stacks', formatPercent(whole / samples),
+    `${formatCount(broken)} broken`, broken > samples / 20);
+}
+
+/** @param {Summary} summary */
+function tiles(summary) {
+  const { duration, samples, filtered, lost, unnamedFiles, truncated } = summary;
+  const unnamed = unnamedFiles.reduce((sum, file) => sum + file.samples, 0);
+  return h('div', 'tiles',
+    tile('Duration', formatTime(1000 * duration), truncated ? 'the file is cut short' : '',
+      truncated),
+    tile('Samples', formatCount(samples), filtered ? `${formatCount(filtered)} filtered out` : ''),
+    tile('Lost samples', formatCount(lost), lost ? formatPercent(lostShare(summary)) : '',
+      lost > 0),
+    stacksTile(summary),
+    tile('Files without symbols', formatCount(unnamedFiles.length),
+      unnamed ? `${formatPercent(unnamed / samples)} of samples` : '', unnamed > samples / 20));
+}
+
+/** @param {EventType} event */
+function describeEvent({ name, frequency, period }) {
+  if (frequency) return `${name} at ${formatCount(frequency)} Hz`;
+  return period > 1 ? `${name} every ${formatCount(period)}` : name;
+}
+
+/**
+ * @param {string} title
+ * @param {Summary} summary
+ * @param {EventType[]} events
+ */
+function recordingCard(title, summary, events) {
+  const { device, hostname, arch, cpus, startedAt } = summary;
+  const machine = [device, hostname, arch, cpus && formatCountOf(cpus, 'CPU')];
+  return card(title, facts([
+    ['Command', summary.command && h('code', {}, summary.command)],
+    ['App', summary.app],
+    ['Device', machine.filter(Boolean).join(' · ')],
+    ['Kernel', summary.kernel],
+    ['Events', events.map(describeEvent).join(', ')],
+    ['Started', startedAt !== null && new Date(startedAt).toLocaleString(undefined,
+      { dateStyle: 'medium', timeStyle: 'long' })],
+    [summary.inputs.length > 1 ? 'Files' : 'File', summary.inputs.join(', ')],
+  ]));
+}
+
+/** @param {App} app */
+function qualityCard({ data: { profile: { stackEnds, unnamedFiles, samples }, notices } }) {
+  /** @param {Child[][]} lines */
+  const list = (lines) => lines.length > 0 &&
+    lines.reduce((all, line) => (all.append(h('li', {}, ...line)), all), h('ul', 'notes'));
+  return card('Stacks and symbols', facts([
+    ['Stacks', list(stackEnds.map((end) =>
+      [`${formatPercent(end.samples / samples)} ${end.description}`]))],
+    ['No symbols', list(unnamedFiles.map(({ path, reason, samples: count }) =>
+      [h('code', {}, path), h('span', 'muted', ` ${formatCountOf(count, 'sample')}: ${reason}`)]))],
+    ['Notices', list(notices.map((notice) => [notice]))],
+  ]));
+}
+
+/**
+ * @param {Map<number, Sum>} sums
+ * @param {'self' | 'total'} column
+ */
+export function rankBy(sums, column) {
+  const base = column === 'self' ? 'baseSelf' : 'baseTotal';
+  return [...sums.values()].map((sum) => ({ key: sum.key, weight: sum[column], base: sum[base] }));
+}
+
+/**
+ * Ranks groups of threads. Choosing one filters by its threads.
+ *
+ * @param {App} app
+ * @param {(thread: Thread) => [name: string, id: number]} identify
+ */
+function threadRanking(app, identify) {
+  const { tally, comparing, data: { threads } } = app;
+  /** @type {Map<string, number>} */
+  const firsts = new Map();
+  const groups = threads.map((thread, index) => {
+    const [name, id] = identify(thread);
+    const key = comparing ? name : `${id} ${name}`;
+    if (!firsts.has(key)) firsts.set(key, index);
+    return firsts.get(key) ?? index;
+  });
+  const { frame, thread } = tally.tree;
+  const sums = sumBy(tally, (node) => frame[node] < 0 ? groups[thread[node]] : -1);
+  return ranking(app, rankBy(sums, 'total'), (first) => {
+    const [name, id] = identify(threads[first]);
+    const open = () => app.update({
+      threads: [...threads.keys()].filter((at) => groups[at] === first && !threads[at].inBase),
+    });
+    return { name, detail: comparing || !id ? '' : String(id), open };
+  });
+}
+
+/** @param {App} app */
+function libraryRanking(app) {
+  const { tally, data: { functions, libraries } } = app;
+  const sums = sumBy(tally, (node) => functions[tally.tree.fn[node]].library);
+  return ranking(app, rankBy(sums, 'self'), (library) => {
+    const name = basename(libraries[library]);
+    const detail = libraries[library].slice(0, -name.length);
+    return { name, detail, open: () => app.update({ view: 'functions', library }) };
+  });
+}
+
+export class Overview {
+  /** @param {App} app */
+  constructor(app) {
+    const { profile, base, events } = app.data;
+    this.app = app;
+    this.breakdown = h('div', 'cards');
+    this.element = h('section', 'overview scrolling', tiles(profile), this.breakdown,
+      h('div', 'cards',
+        recordingCard('Recording', profile, app.events.map((event) => events[event])),
+        qualityCard(app),
+        base && recordingCard('Base', base, [])),
+      base && h('h2', {}, 'Base'), base && tiles(base),
+      h('p', 'muted', `Made by perfc ${app.data.version}`));
+  }
+
+  render() {
+    const { app } = this;
+    fill(this.breakdown,
+      card('Functions',
+        ranking(app, rankBy(app.functionSums(), 'self'), (fn) => describeFunction(app, fn))),
+      card('Libraries', libraryRanking(app)),
+      card('Threads', threadRanking(app, ({ name, tid }) => [name, tid])),
+      card('Processes', threadRanking(app, ({ process, pid }) => [process, pid])));
+  }
+}

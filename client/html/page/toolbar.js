@@ -1,0 +1,93 @@
+// The tabs, and the controls that hold for every view.
+
+import { button, dispatchKey, fill, h, setPressed } from './dom.js';
+import { formatCountOf, formatPercent, formatTime } from './format.js';
+
+/** @import { App } from './app.js' */
+
+export const VIEWS = ['overview', 'flame', 'functions', 'function'];
+export const UNITS = ['percent', 'samples', 'period'];
+
+export class Toolbar {
+  /** @param {App} app */
+  constructor(app) {
+    this.app = app;
+    this.tabs = ['Overview', 'Flame graph', 'Functions', ''].map((label, index) =>
+      button(label, `Key: ${index + 1}`, () => app.update({ view: VIEWS[index] }), 'tab'));
+    this.units = ['%', 'Samples', ''].map((label, index) =>
+      button(label, 'The unit of the figures (U)', () => app.update({ unit: UNITS[index] })));
+    this.event = h('select', {
+      className: 'control',
+      ariaLabel: 'Event',
+      hidden: app.events.length < 2,
+      onchange: () => app.update({ event: this.event.value }),
+    }, ...app.events.map((event) => new Option(app.data.events[event].name,
+      app.data.events[event].name)));
+    this.inlined = button('Inlined', 'Show inlined functions as frames (N)',
+      () => app.update({ inlined: !app.state.inlined }));
+    this.inlined.hidden = app.full === app.physical;
+    this.compare = button('Compare', 'Compare with the base (C)',
+      () => app.update({ compare: !app.state.compare }));
+    this.compare.hidden = !app.data.base;
+    this.search = h('input', {
+      type: 'search',
+      placeholder: 'Search (regex)',
+      ariaLabel: 'Search functions by regular expression',
+      spellcheck: false,
+      oninput: () => app.update({ search: this.search.value }, 'replace'),
+      onkeydown: (event) => dispatchKey(event, { Enter: () => this.search.blur() }),
+    });
+    this.matched = h('output', 'matched');
+    this.element = h('nav', 'toolbar',
+      h('div', 'tabs', ...this.tabs),
+      h('div', 'tools', h('label', 'search', this.search, this.matched), this.event, this.compare,
+        this.inlined, h('div', 'segments', ...this.units)));
+  }
+
+  render() {
+    const { app, app: { state, data } } = this;
+    this.tabs.forEach((tab, index) => setPressed(tab, VIEWS[index] === state.view));
+    this.tabs[3].hidden = state.fn < 0;
+    this.tabs[3].textContent = data.functions[state.fn]?.name ?? '';
+    this.units.forEach((unit, index) => setPressed(unit, UNITS[index] === state.unit));
+    this.units[2].textContent = data.events[app.event].isTime ? 'Time' : 'Events';
+    this.event.value = data.events[app.event].name;
+    setPressed(this.inlined, state.inlined);
+    setPressed(this.compare, state.compare);
+    if (this.search.value !== state.search) this.search.value = state.search;
+    this.matched.value =
+      state.search && `${formatPercent(app.scale.share(app.matchedWeight()))} matched`;
+  }
+}
+
+/** Says what the timeline has selected, and lets each part be dropped. */
+export class FilterBar {
+  /**
+   * @param {App} app
+   * @param {() => void} zoomTimeline
+   */
+  constructor(app, zoomTimeline) {
+    this.app = app;
+    this.range = button('', 'Select all the time', () => app.update({ range: [] }), 'chip');
+    this.threads = button('', 'Select all threads', () => app.update({ threads: [] }), 'chip');
+    this.zoom = button('', 'Key: Z', zoomTimeline, 'link');
+    this.count = h('span', 'selected');
+    this.element = h('div', 'filters', this.zoom, this.range, this.threads, this.count);
+  }
+
+  render() {
+    const { state: { range, span, threads }, data, tally, event } = this.app;
+    const [from, to] = range.map((time) => 1000 * time);
+    this.range.hidden = !range.length;
+    this.range.textContent =
+      range.length ? `${formatTime(from)} to ${formatTime(to)} (${formatTime(to - from)})` : '';
+    this.threads.hidden = !threads.length;
+    this.threads.textContent =
+      threads.length === 1 ? data.threads[threads[0]].name : `${threads.length} threads`;
+    this.zoom.hidden = !range.length && !span.length;
+    this.zoom.textContent =
+      range.length && String(range) !== String(span) ? 'Zoom timeline' : 'Whole timeline';
+    fill(this.count, h('b', {}, formatCountOf(tally.own.samples, 'sample')),
+      h('span', 'muted', ` of ${data.events[event].name}`));
+  }
+}
