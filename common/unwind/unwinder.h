@@ -24,6 +24,12 @@ struct unwind_image;
  * unwinds. A file without tables gives an image without rules. Keeps neither argument.
  */
 struct unwind_image *unwind_image_load(const struct elf_file *elf, const struct elf_source *source);
+/*
+ * For code that has no file, as a JIT compiler's: rules are then read from the instructions. File
+ * offset 0 of a mapping stands for the first byte. The code is copied.
+ */
+struct unwind_image *unwind_image_from_code(enum arch arch, const void *code, size_t size);
+/* It grows as rules are made, by at most 1 MiB. */
 size_t unwind_image_memory(const struct unwind_image *image);
 /* Allowed between any two stacks, even while the file is still mapped. */
 void unwind_image_free(struct unwind_image *image);

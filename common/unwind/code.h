@@ -1,0 +1,34 @@
+/*
+ * The instructions that no table describes, and the rules that can be read from them: by following
+ * a function from an address to where it returns, and noting what that does to the stack pointer.
+ */
+#pragma once
+
+#include "common/base/bytes.h"
+#include "common/unwind/machine.h"
+#include "common/unwind/span.h"
+
+struct code {
+	span_list pieces; /* The value is a position in `bytes`. */
+	struct bytes bytes;
+	/* It is a file's, so that a jump out of the pieces goes to the start of a function. */
+	bool linked;
+};
+
+/* A cursor over the piece that holds `address`, and placed there. */
+bool code_at(const struct code *code, uint32_t address, struct cursor *c);
+
+/* The landmark that starts at `address`, or if that is exact, is being executed there. */
+const struct landmark *code_find_landmark(const struct code *code, const struct machine *machine,
+					  uint32_t address, bool exact);
+
+struct code_position {
+	uint32_t address; /* Of the next instruction to run. */
+	bool exact; /* Otherwise it is a return address. */
+	bool thumb;
+};
+
+/* Adds the instructions looked at to *work. */
+bool code_infer_rule(const struct code *code, const struct machine *machine,
+		     struct code_position position, struct rule *rule, size_t *work);
+void code_deinit(struct code *code);

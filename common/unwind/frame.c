@@ -1,0 +1,263 @@
+#include "common/unwind/frame.h"
+
+#define ARM64_ADDRESS_BITS_MIN 36
+#define LOWEST_STACK_ADDRESS 4096
+
+/*
+ * A signature fills the bits that the kernel's configuration leaves free, and a sample does not say
+ * which those are. But no code lies above the highest mapping.
+ */
+static uint64_t code_mask(const struct machine *machine, const struct address_space *space)
+{
+	uint64_t highest = UINT64_C(1) << (ARM64_ADDRESS_BITS_MIN - 1);
+
+	if (machine->arch != ARCH_ARM64)
+		return machine_word_mask(machine);
+	if (space->mappings.count)
+		highest |= space->mappings.items[space->mappings.count - 1].end - 1;
+	return UINT64_MAX >> __builtin_clzll(highest);
+}
+
+void frame_init(struct frame *frame, const struct machine *machine,
+		const struct unwind_request *request)
+{
+	const struct unwind_registers *registers = request->registers;
+
+	frame->machine = machine;
+	frame->request = request;
+	frame->code_mask = code_mask(machine, request->space);
+	frame->pc = registers->pc;
+	frame->exact = true;
+	frame->slot = frame->fp_slot = frame->missing_address = 0;
+	frame->sp = registers->values[machine->sp] & machine->data_mask;
+	frame->known = registers->known;
+	memcpy(frame->values, registers->values, sizeof frame->values);
+}
+
+struct unwind_memory unwind_request_memory(const struct unwind_request *request, uint64_t address)
+{
+	uint64_t limit = UINT64_MAX;
+
+	for (size_t i = 0; i < request->memory_count; i++) {
+		const struct unwind_memory *piece = &request->memory[i];
+		uint64_t into = address - piece->address;
+
+		if (into < piece->size)
+			return (struct unwind_memory){ address, piece->data + into,
+						       (size_t)MIN(piece->size - into, limit) };
+		if (piece->size && piece->address > address)
+			limit = MIN(limit, piece->address - address);
+	}
+	return (struct unwind_memory){ .address = address };
+}
+
+bool frame_read(struct frame *frame, uint64_t address, size_t size, uint64_t *value)
+{
+	const struct unwind_request *request = frame->request;
+	struct unwind_memory memory =
+		unwind_request_memory(request, address & frame->machine->data_mask);
+	struct cursor c = cursor_make(memory.data, memory.size);
+
+	if (size == 8 ? cursor_u64(&c, value) : cursor_uint(&c, size, value))
+		return true;
+	frame->missing_address = memory.address;
+	return frame_fail(frame, request->memory_count && request->memory[0].size ?
+					 STACK_OUT_OF_STACK :
+					 STACK_NO_STACK);
+}
+
+bool frame_register(struct frame *frame, uint64_t number, uint64_t *value)
+{
+	const struct machine *machine = frame->machine;
+
+	if (number == machine->pc) {
+		*value = frame->pc;
+		return true;
+	}
+	if (number == machine->fp && frame->fp_slot)
+		return frame_read(frame, frame->fp_slot, machine->word_size, value);
+	if (number >= UNWIND_REGISTERS_MAX || !(frame->known & register_bit((unsigned)number)))
+		return frame_fail(frame, STACK_NO_REGISTER);
+	*value = number == machine->sp ? frame->sp : frame->values[number];
+	return true;
+}
+
+bool frame_is_code(const struct frame *frame, uint64_t return_address)
+{
+	return address_space_find(frame->request->space, (return_address & frame->code_mask) - 1);
+}
+
+/* A stack grows down, but a rule that does not count from sp may lead to another stack. */
+static bool check_progress(struct frame *frame, uint64_t sp, bool from_sp)
+{
+	if (sp > frame->sp || (sp == frame->sp && (frame->exact || frame->slot)))
+		return true;
+	if (!from_sp && sp >= LOWEST_STACK_ADDRESS && sp < frame->sp &&
+	    unwind_request_memory(frame->request, sp).size <= frame->sp - sp)
+		return true;
+	return frame_fail(frame, STACK_BAD_FRAME);
+}
+
+/*
+ * After a frame record on arm64 sp is unknown, and an SVE frame's size depends on a register that
+ * samples lack. But a function that saves x29 beside the link register also points x29 at the two.
+ */
+static bool find_own_record(struct frame *frame, int64_t fp_from_return, uint64_t *record)
+{
+	const struct machine *machine = frame->machine;
+
+	return frame->failure == STACK_NO_REGISTER && machine->arch == ARCH_ARM64 &&
+	       !frame->exact && fp_from_return == -machine->word_size &&
+	       frame_register(frame, machine->fp, record);
+}
+
+static bool find_short_base(struct frame *frame, const struct short_rule *rule, uint64_t *base)
+{
+	const struct machine *machine = frame->machine;
+
+	if (frame_register(frame, rule->kind == SHORT_FROM_FP ? machine->fp : machine->sp, base))
+		return true;
+	if (!find_own_record(frame, rule->fp_offset, base))
+		return false;
+	*base -= (uint64_t)((int64_t)rule->return_offset + rule->fp_offset);
+	return true;
+}
+
+bool frame_step_short(struct frame *frame, const struct short_rule *rule)
+{
+	const struct machine *machine = frame->machine;
+	uint64_t base, cfa, slot, pc;
+
+	if (!find_short_base(frame, rule, &base))
+		return false;
+	cfa = (base + (uint64_t)rule->cfa_offset) & machine->data_mask;
+	slot = (base + (uint64_t)rule->return_offset) & machine->data_mask;
+	if (!check_progress(frame, cfa, rule->kind != SHORT_FROM_FP) ||
+	    !(rule->kind == SHORT_LEAF ? frame_register(frame, machine->link, &pc) :
+					 frame_read(frame, slot, machine->word_size, &pc)))
+		return false;
+	frame->known = (frame->known & register_bit(machine->fp)) | register_bit(machine->sp);
+	if (rule->fp_offset == SHORT_FP_LOST) {
+		frame->known = register_bit(machine->sp);
+		frame->fp_slot = 0;
+	} else if (rule->fp_offset != SHORT_FP_SAME &&
+		   slot + (uint64_t)rule->fp_offset >=
+			   MIN(frame->sp, cfa - 2 * machine->word_size)) {
+		frame->fp_slot = slot + (uint64_t)rule->fp_offset;
+	}
+	frame->pc = pc & frame->code_mask;
+	frame->exact = false;
+	frame->slot = rule->kind == SHORT_LEAF ? 0 : slot;
+	frame->sp = cfa;
+	return true;
+}
+
+static bool find_cfa(struct frame *frame, const struct rule *rule, uint64_t *cfa)
+{
+	const struct rule_row *row = &rule->row;
+	struct place fp = row->places[frame->machine->fp],
+		     link = row->places[rule->return_register];
+
+	if (row->cfa.kind == PLACE_EXPRESSION) {
+		if (frame_evaluate(frame, rule->expressions, row->cfa.value, NULL, cfa))
+			return true;
+	} else if (frame_register(frame, (uint64_t)row->cfa.value, cfa)) {
+		*cfa += (uint64_t)row->cfa_offset;
+		return true;
+	}
+	if (fp.kind != PLACE_AT_CFA || link.kind != PLACE_AT_CFA ||
+	    !find_own_record(frame, (int64_t)fp.value - link.value, cfa))
+		return false;
+	*cfa -= (uint64_t)fp.value;
+	return true;
+}
+
+/* Whether an epilogue has already taken a register back from this slot. */
+static bool was_popped(const struct frame *frame, uint64_t slot)
+{
+	enum { SAVE_AREA_MAX = 256 };
+
+	return frame->exact && frame->sp - slot - 1 < SAVE_AREA_MAX;
+}
+
+/* The caller's value of a register, and the slot that held it or 0. */
+static bool recover(struct frame *frame, const struct rule *rule, uint64_t cfa, unsigned number,
+		    uint64_t *value, uint64_t *slot)
+{
+	struct place place = rule->row.places[number];
+
+	*slot = 0;
+	switch (place.kind) {
+	case PLACE_SAME:
+		return frame_register(frame, number, value);
+	case PLACE_REGISTER:
+		return frame_register(frame, (uint64_t)place.value, value);
+	case PLACE_CFA_PLUS:
+		*value = cfa + (uint64_t)place.value;
+		return true;
+	case PLACE_EXPRESSION:
+		return frame_evaluate(frame, rule->expressions, place.value, &cfa, value);
+	case PLACE_AT_EXPRESSION:
+		if (!frame_evaluate(frame, rule->expressions, place.value, &cfa, slot))
+			return false;
+		break;
+	case PLACE_AT_CFA:
+		*slot = cfa + (uint64_t)place.value;
+		break;
+	default:
+		return frame_fail(frame, STACK_NO_REGISTER);
+	}
+	*slot &= frame->machine->data_mask;
+	if (number == frame->machine->pc || !was_popped(frame, *slot))
+		return frame_read(frame, *slot, frame->machine->word_size, value);
+	*slot = 0;
+	return frame_register(frame, number, value);
+}
+
+static void recover_all(struct frame *frame, const struct rule *rule, uint64_t cfa)
+{
+	const struct machine *machine = frame->machine;
+	uint64_t values[UNWIND_REGISTERS_MAX] = { 0 }, known = 0, slot, fp_slot = 0;
+
+	for (unsigned number = 0; number < machine->pc; number++) {
+		if (recover(frame, rule, cfa, number, &values[number], &slot))
+			known |= register_bit(number);
+		else if (number == machine->fp) /* So that its use says which address is missing. */
+			fp_slot = slot;
+	}
+	memcpy(frame->values, values, sizeof values);
+	frame->fp_slot = fp_slot;
+	frame->known = known | register_bit(machine->sp);
+}
+
+bool frame_step(struct frame *frame, const struct rule *rule)
+{
+	const struct machine *machine = frame->machine;
+	const struct rule_row *row = &rule->row;
+	bool interrupts = rule->flags & RULE_INTERRUPTS;
+	bool from_sp = row->cfa.kind == PLACE_REGISTER && row->cfa.value == machine->sp;
+	uint64_t cfa, sp, pc, slot;
+
+	if (rule->return_register == machine->pc && row->places[machine->pc].kind == PLACE_SAME)
+		return frame_fail(frame, STACK_BAD_UNWIND_INFO);
+	if (!find_cfa(frame, rule, &cfa))
+		return false;
+	sp = cfa &= machine->data_mask;
+	if (row->places[machine->sp].kind > PLACE_UNDEFINED &&
+	    !recover(frame, rule, cfa, machine->sp, &sp, &slot))
+		return false;
+	sp &= machine->data_mask;
+	if ((!interrupts && !check_progress(frame, sp, from_sp)) ||
+	    !recover(frame, rule, cfa, rule->return_register, &pc, &slot))
+		return false;
+	recover_all(frame, rule, cfa);
+	/* A call overwrites the link register, so the caller's own is not to be had from here. */
+	if (!interrupts)
+		frame->known &=
+			~(register_bit(machine->link) | register_bit(rule->return_register));
+	frame->pc = pc & frame->code_mask;
+	frame->exact = interrupts;
+	frame->slot = slot;
+	frame->sp = sp;
+	return true;
+}

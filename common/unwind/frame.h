@@ -1,0 +1,46 @@
+/* The registers of the frame being unwound, and the ways to turn them into its caller's. */
+#pragma once
+
+#include "common/unwind/short_rule.h"
+
+struct frame {
+	const struct machine *machine;
+	const struct unwind_request *request;
+	uint64_t code_mask; /* Takes the signature and the tag off a return address. */
+
+	uint64_t pc;
+	bool exact; /* Otherwise pc is a return address. */
+	uint64_t slot; /* Where pc was read, or 0. */
+	uint64_t sp; /* Without a tag. It is only a lower bound if not `known`. */
+	uint64_t known;
+	/* Unless 0, the frame pointer's value is here. Few frames need it, so it is read late. */
+	uint64_t fp_slot;
+	uint64_t values[UNWIND_REGISTERS_MAX];
+
+	/* Why the last call that returned false did so. */
+	enum stack_end failure;
+	uint64_t missing_address;
+};
+
+void frame_init(struct frame *frame, const struct machine *machine,
+		const struct unwind_request *request);
+/* What the request holds from `address` on in one piece. Its size is 0 if nothing. */
+struct unwind_memory unwind_request_memory(const struct unwind_request *request, uint64_t address);
+bool frame_read(struct frame *frame, uint64_t address, size_t size, uint64_t *value);
+bool frame_register(struct frame *frame, uint64_t number, uint64_t *value);
+bool frame_is_code(const struct frame *frame, uint64_t return_address);
+
+static inline bool frame_fail(struct frame *frame, enum stack_end failure)
+{
+	frame->failure = failure;
+	return false;
+}
+
+/* A step that fails changes nothing. None checks that the return address lies in code. */
+bool frame_step(struct frame *frame, const struct rule *rule);
+/* This one forgets all registers but sp and fp. */
+bool frame_step_short(struct frame *frame, const struct short_rule *rule);
+
+/* Evaluates the DWARF expression at `position`, starting with `*first` unless that is NULL. */
+bool frame_evaluate(struct frame *frame, struct cursor expressions, int32_t position,
+		    const uint64_t *first, uint64_t *result);

@@ -1,0 +1,158 @@
+/* Chooses among an image's sources of rules, the most trustworthy first. */
+#include "common/unwind/image.h"
+
+struct query {
+	const struct unwind_image *image;
+	struct code_position position;
+	uint32_t site; /* The instruction that the frame is in: for a caller, its call. */
+	struct rule *rule;
+	size_t *work;
+};
+
+bool unwind_image_address(const struct unwind_image *image, uint64_t file_offset, uint32_t *address)
+{
+	VEC_FOR_EACH (load, &image->loads) {
+		uint64_t into = file_offset - load->file_offset;
+		uint64_t found = load->address - image->base + into;
+
+		if (into < load->size && found <= UINT32_MAX) {
+			*address = (uint32_t)found;
+			return true;
+		}
+	}
+	return false;
+}
+
+static bool by_landmark(const struct query *query)
+{
+	const struct unwind_image *image = query->image;
+	const struct landmark *landmark = code_find_landmark(
+		&image->code, image->machine, query->position.address, query->position.exact);
+
+	if (landmark && landmark->context)
+		machine_signal_rule(image->machine, landmark->context, query->rule);
+	return landmark && landmark->context;
+}
+
+static bool by_go_table(const struct query *query)
+{
+	const struct unwind_image *image = query->image;
+	const struct span *span = span_list_find(&image->go.functions, query->position.address);
+
+	/* Go ends no function with a call, so a return to the start of one was planted. */
+	if (!span || span->start != query->position.address)
+		span = span_list_find(&image->go.functions, query->site);
+	if (span)
+		go_table_rule(&image->go, image->machine, span, MAX(query->site, span->start),
+			      query->rule);
+	return span != NULL;
+}
+
+static bool has_no_frame(const struct machine *machine, const struct rule *rule)
+{
+	return rule->kind == RULE_FRAME && rule->row.cfa.kind == PLACE_REGISTER &&
+	       rule->row.cfa.value == machine->sp &&
+	       rule->row.cfa_offset == (machine->link == machine->pc ? machine->word_size : 0);
+}
+
+/*
+ * makecontext() plants the address of a function's first instruction. What precedes that is padding
+ * or the end of some other function, which looks the same as a last call that never returns.
+ */
+static void note_boundary(const struct query *query, const struct span *function)
+{
+	if (!query->position.exact && query->position.address == function->end &&
+	    has_no_frame(query->image->machine, query->rule))
+		query->rule->flags |= RULE_MAY_BE_PLANTED;
+}
+
+static bool by_cfi(const struct query *query)
+{
+	const struct unwind_image *image = query->image;
+
+	for (size_t i = 0; i < CFI_TABLES; i++) {
+		const struct span *span = span_list_find(&image->cfi[i].functions, query->site);
+
+		if (!span)
+			continue;
+		cfi_table_rule(&image->cfi[i], span, query->site, query->rule, query->work);
+		note_boundary(query, span);
+		if (image->is_program && image->entry.end && span->start == image->entry.start)
+			query->rule->kind = RULE_ROOT;
+		return true;
+	}
+	return false;
+}
+
+static bool by_code(const struct query *query)
+{
+	const struct unwind_image *image = query->image;
+
+	return code_infer_rule(&image->code, image->machine, query->position, query->rule,
+			       query->work);
+}
+
+static bool by_exidx(const struct query *query)
+{
+	const struct span *span = span_list_find(&query->image->exidx.functions, query->site);
+
+	if (!span)
+		return false;
+	if (query->position.exact && by_code(query))
+		return true;
+	exidx_table_rule(&query->image->exidx, span, query->rule);
+	if (query->position.exact && query->site == span->start &&
+	    !(query->rule->flags & RULE_INTERRUPTS))
+		rule_begin(query->rule, machine_arm.sp, 0, machine_arm.link);
+	note_boundary(query, span);
+	return true;
+}
+
+static bool make_root(const struct query *query, unsigned flags)
+{
+	*query->rule = (struct rule){ .kind = RULE_ROOT, .flags = flags };
+	return true;
+}
+
+/* A return to the start of a function from the padding before it. */
+static bool by_planted_address(const struct query *query)
+{
+	enum { PADDING_MAX = 16 };
+	const struct unwind_image *image = query->image;
+	const span_list *functions = &image->cfi[CFI_EH_FRAME].functions;
+	uint32_t address = query->position.address;
+	const struct span *next = span_list_find(functions, address);
+
+	return !query->position.exact && next && next->start == address &&
+	       span_list_find(functions, address - PADDING_MAX) && make_root(query, RULE_PLANTED);
+}
+
+static bool by_thread_exit(const struct query *query)
+{
+	return code_find_landmark(&query->image->code, query->image->machine,
+				  query->position.address, query->position.exact) &&
+	       make_root(query, 0);
+}
+
+/* Code just past the entry that never returns. */
+static bool by_entry(const struct query *query)
+{
+	const struct span *entry = &query->image->entry;
+
+	return query->site >= entry->start && query->site < entry->end && make_root(query, 0);
+}
+
+void unwind_image_rule(const struct unwind_image *image, struct code_position position,
+		       struct rule *rule, size_t *work)
+{
+	struct query query = { image, position, position.address, rule, work };
+
+	if (!position.exact)
+		query.site -= arch_call_site_offset(image->machine->arch);
+	else /* A sample does not tell the instruction set. */
+		query.position.thumb = image->mostly_thumb || position.address % 4;
+	if (!by_landmark(&query) && !by_go_table(&query) && !by_cfi(&query) && !by_exidx(&query) &&
+	    !by_planted_address(&query) && !by_thread_exit(&query) && !by_code(&query) &&
+	    !by_entry(&query))
+		*rule = (struct rule){ .kind = RULE_NONE };
+}

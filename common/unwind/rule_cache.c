@@ -1,0 +1,122 @@
+#include "common/unwind/rule_cache.h"
+
+#include "common/base/hash.h"
+#include "common/unwind/image.h"
+
+/* Bytes of CFI and instructions that one stack may have interpreted: some milliseconds' worth. */
+#define WORK_MAX (2 * MIB)
+
+/* An address in terms of its file. */
+struct location {
+	struct unwind_image *image; /* NULL if there is nothing to look in. */
+	struct code_position position;
+	uint64_t key;
+};
+
+static bool locate(struct rule_search *search, uint64_t key, const struct mapping *mapping,
+		   struct location *found)
+{
+	const struct unwind_request *request = search->request;
+	const struct machine *machine = search->machine;
+	struct code_position *position = &found->position;
+	enum unwind_code code = request->find_image(request->context, mapping, &found->image);
+
+	if (code == UNWIND_CODE_NO_FILE || code == UNWIND_CODE_PENDING) {
+		search->failure = STACK_NO_FILE;
+		search->pending = code == UNWIND_CODE_PENDING;
+		return false;
+	}
+	if (code != UNWIND_CODE_IMAGE || found->image->machine != machine ||
+	    !unwind_image_address(found->image,
+				  mapping_file_offset(mapping, rule_key_site(machine, key)),
+				  &position->address)) {
+		found->image = NULL;
+		return true;
+	}
+	position->exact = key & RULE_KEY_EXACT;
+	position->thumb = machine->arch == ARCH_ARM && (key & 1);
+	if (!position->exact)
+		position->address += arch_call_site_offset(machine->arch);
+	found->key = (uint64_t)(position->address | position->thumb) << 1 | position->exact;
+	return true;
+}
+
+static bool interpret(struct rule_search *search, const struct location *location,
+		      struct rule *rule)
+{
+	if (search->work > WORK_MAX) {
+		search->failure = STACK_TOO_DEEP;
+		return false;
+	}
+	unwind_image_rule(location->image, location->position, rule, &search->work);
+	return true;
+}
+
+static bool find_in_image(struct rule_search *search, const struct location *location,
+			  struct short_rule *rule)
+{
+	uint32_t key = location->key <= UINT32_MAX ? (uint32_t)location->key : 0;
+	const struct short_rule *known = short_rule_table_get(&location->image->rules, key);
+	struct rule full;
+
+	if (known) {
+		*rule = *known;
+		return true;
+	}
+	if (!interpret(search, location, &full))
+		return false;
+	*rule = short_rule_make(search->machine, &full);
+	short_rule_table_put(&location->image->rules, key, *rule);
+	return true;
+}
+
+bool rule_search_short(struct rule_search *search, uint64_t key, const struct mapping **mapping,
+		       struct short_rule *rule)
+{
+	const struct address_space *space = search->request->space;
+	const struct cached_rule *cached = rule_cache_peek(search->cache, search->space, key);
+	struct location location;
+	struct cached_rule *set;
+
+	if (cached) {
+		*mapping = &space->mappings.items[cached->mapping];
+		*rule = cached->rule;
+		return true;
+	}
+	*mapping = address_space_find(space, rule_key_site(search->machine, key));
+	if (!*mapping) {
+		search->failure = STACK_NO_MAPPING;
+		return false;
+	}
+	*rule = (struct short_rule){ .kind = SHORT_NONE };
+	if (!locate(search, key, *mapping, &location) ||
+	    (location.image && !find_in_image(search, &location, rule)))
+		return false;
+	set = rule_cache_set(search->cache, search->space, key);
+	set[1] = set[0];
+	set[0] = (struct cached_rule){ key, search->space, *rule,
+				       (uint32_t)(*mapping - space->mappings.items) };
+	return true;
+}
+
+const struct rule *rule_search_full(struct rule_search *search, uint64_t key,
+				    const struct mapping *mapping)
+{
+	static const struct rule none = { .kind = RULE_NONE };
+	struct location location;
+	__typeof__(*search->cache->full) *slot;
+
+	if (!locate(search, key, mapping, &location))
+		return NULL;
+	if (!location.image)
+		return &none;
+	/* The image has just been found under this serial, so what the rule borrows is alive. */
+	slot = &search->cache->full[hash_pair(location.image->serial, location.key) % FULL_RULES];
+	if (slot->image != location.image->serial || slot->key != location.key) {
+		if (!interpret(search, &location, &slot->rule))
+			return NULL;
+		slot->image = location.image->serial;
+		slot->key = location.key;
+	}
+	return &slot->rule;
+}

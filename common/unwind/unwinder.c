@@ -1,0 +1,250 @@
+#include "common/unwind/unwinder.h"
+
+#include "common/unwind/guess.h"
+
+/* A step that no table vouched for counts as wrong if the walk is lost within so many frames. */
+#define FRAMES_TO_CONFIRM 2
+
+struct unwinder {
+	struct rule_cache cache;
+	struct unwind_frame frames[UNWIND_DEPTH_MAX];
+	void *allocation;
+};
+
+struct walk {
+	struct frame frame;
+	struct rule_search search;
+	struct unwind_frame *frames;
+	size_t depth;
+	size_t guessed_depth; /* The depth at the last step that no table vouched for, or 0. */
+	bool thorough; /* It keeps every register, which short rules do not. */
+	bool lacked_register;
+};
+
+struct unwinder *unwinder_new(void)
+{
+	/* Unlike aligned_alloc() and memset(), calloc() leaves unused pages untouched. */
+	char *allocation = xcalloc(1, sizeof(struct unwinder) + _Alignof(struct unwinder));
+	struct unwinder *unwinder =
+		(void *)(allocation + -(uintptr_t)allocation % _Alignof(struct unwinder));
+
+	unwinder->allocation = allocation;
+	return unwinder;
+}
+
+void unwinder_free(struct unwinder *unwinder)
+{
+	if (unwinder)
+		free(unwinder->allocation);
+}
+
+static inline uint64_t load_word(const uint8_t *at, size_t word_size)
+{
+	uint64_t value = 0;
+
+	memcpy(&value, at, word_size);
+	return value;
+}
+
+/*
+ * Nearly every frame is unwound here: its short rule is cached, and its return address lies further
+ * up in the same piece of memory. It stops before the first frame that needs anything more.
+ */
+static inline __attribute__((always_inline)) void walk_quickly(struct walk *walk, size_t word_size)
+{
+	struct frame *frame = &walk->frame;
+	const struct machine *machine = frame->machine;
+	const struct unwind_memory stack = unwind_request_memory(frame->request, frame->sp);
+	const struct mapping *mappings = frame->request->space->mappings.items;
+	struct rule_cache *cache = walk->search.cache;
+	const uint64_t space = walk->search.space, code_mask = frame->code_mask & ~RULE_KEY_EXACT;
+	struct unwind_frame *out = walk->frames + walk->depth;
+	uint64_t key = rule_key(frame->pc, frame->exact), site = rule_key_site(machine, key);
+	uint64_t sp = frame->sp, slot = frame->slot, fp_slot = frame->fp_slot;
+	const uint64_t instruction_mask = machine->instruction_mask;
+	const unsigned site_offset = arch_call_site_offset(machine->arch);
+
+	if (stack.size < word_size || !(frame->known & register_bit(machine->sp)))
+		return;
+	while (out < walk->frames + UNWIND_DEPTH_MAX) {
+		const struct cached_rule *cached = rule_cache_peek(cache, space, key);
+		uint64_t base = sp, next_slot;
+
+		if (UNLIKELY(!cached || cached->rule.kind > SHORT_FROM_FP || cached->rule.flags ||
+			     cached->rule.fp_offset == SHORT_FP_LOST))
+			break;
+		if (cached->rule.kind == SHORT_FROM_FP) {
+			if (fp_slot - stack.address <= stack.size - word_size)
+				base = load_word(stack.data + (fp_slot - stack.address), word_size);
+			else if (!fp_slot && (frame->known & register_bit(machine->fp)))
+				base = frame->values[machine->fp];
+			else
+				break;
+			if (UNLIKELY(base < sp || cached->rule.cfa_offset <= 0))
+				break;
+		}
+		next_slot = base + (uint64_t)cached->rule.return_offset;
+		if (UNLIKELY(next_slot - stack.address > stack.size - word_size))
+			break;
+		*out++ = (struct unwind_frame){ site, slot, &mappings[cached->mapping] };
+		slot = next_slot;
+		sp = base + (uint64_t)cached->rule.cfa_offset;
+		fp_slot =
+			cached->rule.fp_offset ? slot + (uint64_t)cached->rule.fp_offset : fp_slot;
+		key = load_word(stack.data + (slot - stack.address), word_size) & code_mask;
+		site = (key & instruction_mask) - site_offset;
+	}
+	if (out == walk->frames + walk->depth)
+		return;
+	walk->depth = (size_t)(out - walk->frames);
+	frame->pc = key;
+	frame->exact = false;
+	frame->sp = sp;
+	frame->slot = slot;
+	frame->fp_slot = fp_slot;
+	frame->known &= register_bit(machine->sp) | register_bit(machine->fp);
+}
+
+static bool step_by_rule(struct walk *walk, const struct short_rule *rule)
+{
+	struct frame *frame = &walk->frame;
+	const struct rule *full;
+
+	if (rule->kind != SHORT_NEEDS_FULL && !walk->thorough)
+		return frame_step_short(frame, rule);
+	full = rule_search_full(&walk->search, rule_key(frame->pc, frame->exact),
+				walk->frames[walk->depth - 1].mapping);
+	if (!full)
+		return frame_fail(frame, walk->search.failure);
+	if (full->kind != RULE_FRAME)
+		return frame_fail(frame, STACK_NO_UNWIND_INFO);
+	if (frame_step(frame, full))
+		return true;
+	walk->lacked_register = frame->failure == STACK_NO_REGISTER;
+	return false;
+}
+
+static bool step_by_guess(struct walk *walk)
+{
+	if (!frame_guess_step(&walk->frame, &walk->search))
+		return false;
+	walk->guessed_depth = walk->depth;
+	return true;
+}
+
+/* For a rule that may not apply: the step must lead to code, or else it is taken back. */
+static bool step_with_doubt(struct walk *walk, const struct short_rule *rule)
+{
+	struct frame *frame = &walk->frame, before = *frame;
+	struct unwind_frame *last = &walk->frames[walk->depth - 1];
+
+	if (step_by_rule(walk, rule)) {
+		if (frame_is_code(frame, frame->pc)) {
+			walk->guessed_depth = walk->depth;
+			return true;
+		}
+	} else if (frame->failure != STACK_NO_REGISTER && frame->failure != STACK_BAD_FRAME) {
+		return false;
+	}
+	*frame = before;
+	if (rule->flags & RULE_INFERRED)
+		return step_by_guess(walk);
+	last->address = MIN(frame->pc & frame->machine->instruction_mask, last->mapping->end - 1);
+	return frame_fail(frame, STACK_COMPLETE);
+}
+
+static bool step(struct walk *walk, const struct short_rule *rule)
+{
+	switch (rule->kind) {
+	case SHORT_ROOT:
+		return frame_fail(&walk->frame, STACK_COMPLETE);
+	case SHORT_DEAD_END:
+		return frame_fail(&walk->frame, STACK_NO_UNWIND_INFO);
+	case SHORT_BAD:
+		return frame_fail(&walk->frame, STACK_BAD_UNWIND_INFO);
+	case SHORT_NONE:
+		return step_by_guess(walk);
+	default:
+		if (rule->flags & (RULE_INFERRED | RULE_MAY_BE_PLANTED))
+			return step_with_doubt(walk, rule);
+		return step_by_rule(walk, rule);
+	}
+}
+
+/* Adds the current frame and steps to its caller. */
+static bool walk_one_frame(struct walk *walk)
+{
+	struct frame *frame = &walk->frame;
+	uint64_t key = rule_key(frame->pc, frame->exact), site = rule_key_site(frame->machine, key);
+	const struct mapping *mapping;
+	struct short_rule rule;
+	bool found = rule_search_short(&walk->search, key, &mapping, &rule);
+
+	if (mapping && walk->depth == UNWIND_DEPTH_MAX)
+		return frame_fail(frame, STACK_TOO_DEEP);
+	if (found && (rule.flags & RULE_PLANTED))
+		site = MIN(frame->pc & frame->machine->instruction_mask, mapping->end - 1);
+	if (mapping || walk->depth == 0)
+		walk->frames[walk->depth++] =
+			(struct unwind_frame){ mapping ? site : frame->pc, frame->slot, mapping };
+	return found ? step(walk, &rule) : frame_fail(frame, walk->search.failure);
+}
+
+static enum stack_end judge_end(struct walk *walk)
+{
+	const struct frame *frame = &walk->frame;
+
+	if (frame->failure != STACK_NO_MAPPING && frame->failure != STACK_BAD_FRAME)
+		return frame->failure;
+	if (walk->guessed_depth && walk->depth - walk->guessed_depth <= FRAMES_TO_CONFIRM) {
+		walk->depth = walk->guessed_depth;
+		return STACK_NO_UNWIND_INFO;
+	}
+	/* A zero return address marks a root. In a leaf it more likely shows inexact tables. */
+	if (frame->pc == 0 && !frame->exact && walk->depth > 1)
+		return STACK_COMPLETE;
+	return frame->failure;
+}
+
+static void walk_stack(struct walk *walk, bool thorough)
+{
+	const struct machine *machine = walk->search.machine;
+
+	frame_init(&walk->frame, machine, walk->search.request);
+	walk->depth = walk->guessed_depth = 0;
+	walk->thorough = thorough;
+	walk->lacked_register = false;
+	do {
+		if (thorough)
+			continue;
+		if (machine->word_size == 8)
+			walk_quickly(walk, 8);
+		else
+			walk_quickly(walk, 4);
+	} while (walk_one_frame(walk));
+}
+
+void unwinder_run(struct unwinder *unwinder, const struct unwind_request *request,
+		  struct unwind_result *result)
+{
+	const struct machine *machine = machine_for(request->registers->arch);
+	uint64_t pc = request->registers->pc;
+	struct walk walk;
+
+	*result = (struct unwind_result){ unwinder->frames, 1, STACK_NO_UNWIND_INFO };
+	if (!machine) {
+		unwinder->frames[0] =
+			(struct unwind_frame){ pc, 0, address_space_find(request->space, pc) };
+		return;
+	}
+	walk.search = rule_search_make(&unwinder->cache, request, machine);
+	walk.frames = unwinder->frames;
+	walk_stack(&walk, false);
+	if (walk.lacked_register && walk.depth > 1)
+		walk_stack(&walk, true);
+	result->end = judge_end(&walk);
+	result->depth = walk.depth;
+	result->pending = walk.search.pending;
+	if (result->end == STACK_OUT_OF_STACK)
+		result->missing_address = walk.frame.missing_address;
+}
