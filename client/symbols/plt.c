@@ -1,10 +1,10 @@
 #include "client/symbols/plt.h"
 
-#include "common/base/map.h"
+#include "client/symbols/slots.h"
 #include "common/base/text.h"
-#include "common/elf/tables.h"
 
 #define PLT_LIMIT (16 * MIB)
+#define PLT_SECTIONS_MAX 8
 #define STUB_SIZE_MAX 32
 #define NAME_LENGTH_MAX 4096
 
@@ -26,7 +26,6 @@ struct plt_format {
 	/* `c` is left past the stub's jump. */
 	bool (*decode)(const struct plt *plt, struct cursor *c, uint64_t address, uint64_t *slot);
 	unsigned alignment;
-	uint32_t indirect_relocation;
 };
 
 static bool skip_bytes(struct cursor *c, const char *bytes, size_t size)
@@ -123,10 +122,10 @@ static bool decode_arm(const struct plt *plt, struct cursor *c, uint64_t address
 }
 
 static const struct plt_format formats[ARCH_COUNT] = {
-	[ARCH_X86_64] = { decode_x86_64, 8, 37 },
-	[ARCH_X86] = { decode_x86, 8, 42 },
-	[ARCH_ARM64] = { decode_arm64, 4, 1032 },
-	[ARCH_ARM] = { decode_arm, 4, 160 },
+	[ARCH_X86_64] = { decode_x86_64, 8 },
+	[ARCH_X86] = { decode_x86, 8 },
+	[ARCH_ARM64] = { decode_arm64, 4 },
+	[ARCH_ARM] = { decode_arm, 4 },
 };
 
 static void find_stubs(struct plt *plt, const struct elf_section *section)
@@ -155,22 +154,6 @@ static bool is_plt(const struct elf_section *section)
 		text_after(section->name, ".plt."));
 }
 
-/* The function that an indirect relocation has the loader call. */
-static const char *resolver_name(const struct plt *plt, const struct elf_relocation *relocation,
-				 struct symbol_table *functions)
-{
-	const struct binary *binary = plt->binary;
-	uint64_t address = (uint64_t)relocation->addend;
-	const struct symbol_entry *entry;
-	uint32_t stored;
-
-	if (!address && elf_file_read_at(binary->elf, &binary->source, relocation->address, &stored,
-					 sizeof stored, NULL))
-		address = stored;
-	entry = symbol_table_find(functions, address);
-	return entry ? symbol_table_name(functions, entry) : "";
-}
-
 static void add_name(struct symbol_table *table, uint64_t address, uint64_t room, const char *name)
 {
 	AUTO_FREE char *text = xasprintf("%.*s@plt", NAME_LENGTH_MAX, name);
@@ -185,48 +168,26 @@ static void add_name(struct symbol_table *table, uint64_t address, uint64_t room
 	symbol_table_add(table, entry);
 }
 
-/* A hostile file could list one large table thousands of times. */
-#define RELOCATION_TABLES_MAX 8
-
-static void read_relocations(elf_relocations *relocations, const struct binary *binary)
-{
-	size_t count, tables = 0;
-	const struct elf_section *sections = elf_file_sections(binary->elf, &count);
-
-	for (size_t i = 0; i < count && tables < RELOCATION_TABLES_MAX; i++)
-		if (sections[i].flags & SECTION_ALLOCATED)
-			tables += elf_relocations_read(relocations, binary->elf, &binary->source,
-						       &sections[i], NULL);
-}
-
 static void name_stubs(const struct plt *plt, struct symbol_table *table,
 		       struct symbol_table *functions)
 {
-	AUTO(elf_symbols_deinit) struct elf_symbols imports = { 0 };
-	AUTO(map_deinit) struct map by_slot = { 0 };
-	elf_relocations relocations = { 0 };
+	AUTO(slots_deinit) struct slots slots = { 0 };
 
-	elf_symbols_read(&imports, plt->binary->elf, &plt->binary->source, SECTION_DYNSYM, NULL);
-	read_relocations(&relocations, plt->binary);
-	VEC_FOR_EACH (relocation, &relocations)
-		if (relocation->symbol || relocation->type == plt->format->indirect_relocation)
-			map_put(&by_slot, relocation->address, relocation);
+	slots_read(&slots, plt->binary);
 	VEC_FOR_EACH (stub, &plt->stubs) {
-		const struct elf_relocation *relocation = map_get(&by_slot, stub->slot);
-		struct elf_symbol import;
+		struct slot_content content = slots_find(&slots, stub->slot);
+		const struct symbol_entry *resolver =
+			content.address ? symbol_table_find(functions, content.address) : NULL;
 
-		if (relocation && !relocation->symbol)
+		if (content.import)
+			add_name(table, stub->address, stub->room, content.import);
+		else if (resolver)
 			add_name(table, stub->address, stub->room,
-				 resolver_name(plt, relocation, functions));
-		else if (relocation && elf_symbols_get(&imports, relocation->symbol, &import))
-			add_name(table, stub->address, stub->room, import.name);
+				 symbol_table_name(functions, resolver));
 		else if (stub->slot - plt->got > 16) /* The head jumps through a reserved slot. */
 			add_name(table, stub->address, stub->room, "");
 	}
-	vec_deinit(&relocations);
 }
-
-#define PLT_SECTIONS_MAX 8
 
 void plt_read(struct symbol_table *table, const struct binary *binary,
 	      struct symbol_table *functions)

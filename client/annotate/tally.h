@@ -1,0 +1,51 @@
+/* Adds samples up by function, source line and address. A zeroed tally is empty. */
+#pragma once
+
+#include "client/annotate/annotate.h"
+#include "client/profile/sample.h"
+
+struct weights {
+	uint64_t self;
+	uint64_t total; /* With callees, inlined or not. A recursive stack counts once. */
+	uint64_t last_sample;
+};
+
+struct tallied_line {
+	const char *file;
+	uint32_t line;
+	struct weights weights;
+};
+
+/* An address that was sampled, or that lies in a call instruction of a sampled stack. */
+struct tallied_address {
+	uint64_t vaddr;
+	struct weights weights;
+	VEC(struct tallied_line *) lines; /* Innermost first. */
+};
+
+struct tallied_function {
+	const struct profile_function *function;
+	struct weights weights;
+	uint64_t self_samples;
+	const char *file; /* Its own source file, as opposed to those inlined. NULL if unknown. */
+	VEC(struct tallied_address *) addresses;
+	VEC(struct tallied_line *) lines;
+};
+
+/* For the samples of one event. */
+struct tally {
+	bool by_line;
+	uint64_t samples;
+	uint64_t weight;
+	VEC(struct tallied_function *) functions;
+
+	struct map functions_by_id;
+	struct map addresses_by_frame;
+};
+
+/* Counts the frames of the binaries that the annotator wants. They must not be inlined frames. */
+void tally_add(struct tally *tally, const struct annotator *annotator,
+	       const struct profile_sample *sample);
+/* Puts the heaviest functions first, and within each, addresses and lines in order. */
+void tally_sort(struct tally *tally);
+void tally_deinit(struct tally *tally);
