@@ -3,6 +3,7 @@
 
 #include "client/annotate/annotate.h"
 #include "client/profile/sample.h"
+#include "common/base/map.h"
 
 struct weights {
 	uint64_t self;
