@@ -16,6 +16,7 @@
 #pragma once
 
 #include "client/cli/command.h"
+#include "client/cli/symbol_options.h"
 #include "client/profile/profile.h"
 
 extern const struct option_spec input_option_specs[]; /* struct profile_options */
@@ -26,7 +27,8 @@ extern const struct option_spec naming_option_specs[]; /* struct naming_options 
 /* clang-format off */
 #define PROFILE_FILTER_GROUPS(at)                                                            \
 	{ "Filters", filter_option_specs, (at) + offsetof(struct profile_options, filter) }, \
-	{ "Symbols", naming_option_specs, (at) + offsetof(struct profile_options, naming) }
+	{ "Symbols", symbol_option_specs, (at) + offsetof(struct profile_options, symbols) }, \
+	{ NULL, naming_option_specs, (at) + offsetof(struct profile_options, naming) }
 /* The same with -i. */
 #define PROFILE_OPTION_GROUPS(at) { "Input", input_option_specs, at }, PROFILE_FILTER_GROUPS(at)
 /* clang-format on */

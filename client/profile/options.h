@@ -1,7 +1,9 @@
 /* What the user asks of a profile. Zeroed options are the defaults. The strings are borrowed. */
 #pragma once
 
+#include "client/symbols/symbolizer.h"
 #include "common/base/options.h"
+#include "common/base/regex.h"
 
 enum off_cpu_mode {
 	OFF_CPU_DEFAULT, /* OFF_CPU_MIXED in an off-CPU profile; in any other, no change. */
@@ -41,27 +43,27 @@ struct filter_options {
 };
 
 struct naming_options {
-	const char *symfs;
-	string_vec symdirs;
-	const char *kallsyms;
-	const char *vmlinux;
 	string_vec proguard_mapping_files;
 	string_vec remove_methods;
 	bool show_art_frames;
 	bool keep_java_methods_apart; /* Do not merge JIT code with its interpreted method. */
-	bool no_demangle;
 	enum unnamed_style unnamed;
 };
 
 struct profile_options {
 	string_vec inputs; /* "-" is standard input. None means perf.data. */
 	struct filter_options filter;
+	struct symbol_options symbols;
 	struct naming_options naming;
 };
 
 /* "on-cpu", "off-cpu", "on-off-cpu" or "mixed-on-off-cpu". */
 const char *off_cpu_mode_name(enum off_cpu_mode mode);
 bool off_cpu_mode_parse(const char *name, enum off_cpu_mode *mode, struct error *err);
+
+/* Adds an option's patterns to a list. The error names the option. */
+bool patterns_compile(regex_list *list, const char *option, const string_vec *patterns,
+		      enum regex_scope scope, struct error *err);
 
 /* Finds what is wrong whatever the input: a bad pattern, number or time. Reads no file. */
 bool profile_options_check(const struct profile_options *options, struct error *err);

@@ -30,6 +30,11 @@ struct profile_needs {
 	bool raw_off_cpu;
 	enum unnamed_style unnamed; /* Unless the user chose. */
 
+	/* As simpleperf's report-sample has them. */
+	bool no_callers; /* Stacks are cut to the recorded leaf before any rule sees them. */
+	bool no_unknown_kernel; /* Drop kernel frames, unless the file says it has their names. */
+	bool raw_jit_paths; /* Old Android's TemporaryFile-* does not become "[JIT cache]". */
+
 	/* Either may be NULL. A notice is a line for the user, such as that a file is cut short. */
 	void (*notice)(void *context, const char *text);
 	void (*context_switch)(void *context, const struct profile_switch *change);
@@ -70,6 +75,7 @@ struct unnamed_file {
 	const char *reason; /* For the user, with what to do. */
 };
 
+struct perfdata_reader;
 struct profile;
 
 /* Reads the headers. Keeps neither struct, but borrows the strings in `options`. */
@@ -79,6 +85,10 @@ void profile_free(struct profile *profile);
 /* For AUTO(profile_free_indirect). */
 void profile_free_indirect(struct profile **profile);
 
+/* Replaces the options, but for the inputs. A naming rule holds for addresses not yet seen. */
+bool profile_configure(struct profile *profile, const struct profile_options *options,
+		       struct error *err);
+
 /* NULL at the end, or on an error, which profile_finish() then gives. */
 const struct profile_sample *profile_next(struct profile *profile);
 /* After the last sample. Fails if reading did, or if the time window held no sample. */
@@ -87,6 +97,8 @@ bool profile_finish(struct profile *profile, struct error *err);
 const struct profile_info *profile_info(const struct profile *profile);
 /* A value of the first input's meta_info, such as "app_package_name"; NULL if absent. */
 const char *profile_meta(const struct profile *profile, const char *key);
+/* The first input's reader, for its features. NULL unless that input is a perf.data file. */
+struct perfdata_reader *profile_reader(const struct profile *profile);
 
 /* The events are known from the start. The other tables grow as samples are read. */
 uint32_t profile_event_count(const struct profile *profile);

@@ -12,32 +12,27 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "common/base/cursor.h"
+#include "client/perfdata/event.h"
 #include "common/elf/elf_file.h"
 #include "common/unwind/stack_end.h"
 
 struct dso;
-struct tracepoint_format;
-
-enum event_role {
-	EVENT_PLAIN,
-	EVENT_OFF_CPU, /* Its samples are threads leaving the CPU. */
-	EVENT_WAKEUP, /* Its samples are threads waking others. */
-	EVENT_COUNTER, /* It has no samples: its values come with another event's. */
-};
+struct symbol;
 
 /* Events of several inputs that have one name are one event. */
 struct profile_event {
 	uint32_t id;
 	const char *name;
 	enum event_role role;
+	bool is_counter; /* It has no samples: its values come with another event's. */
 	bool in_nanoseconds; /* The periods of its samples are time. */
 	uint64_t frequency; /* What was asked for: one of these, or neither if unknown. */
 	uint64_t period;
 	bool has_call_graph;
 	bool has_cpu;
 	bool has_branches;
-	const struct tracepoint_format *format; /* NULL unless it is a tracepoint with a format. */
+	bool is_tracepoint;
+	const struct tracepoint *format; /* NULL unless it is a tracepoint with a format. */
 };
 
 /* A thread under one name. */
@@ -59,11 +54,14 @@ enum frame_kind {
 
 struct profile_file {
 	uint32_t id;
-	const char *path; /* As reports show it; "unknown" for addresses in no mapping. */
+	/* As reports show it; "unknown" for addresses in no mapping. Equal paths, equal pointers. */
+	const char *path;
+	bool unknown;
 	struct build_id build_id;
 	struct dso *dso; /* NULL in a report_sample.proto file, and for "unknown". */
 };
 
+/* JIT code that was compiled several times under one name is one function. */
 struct profile_function {
 	uint32_t id;
 	const struct profile_file *file;
@@ -80,6 +78,7 @@ struct profile_frame {
 	uint32_t id;
 	const struct profile_function *function;
 	uint64_t vaddr; /* The address that the file's symbols and line tables use. */
+	const struct symbol *symbol; /* The one that covers it; NULL if none does, or no dso. */
 	bool inlined; /* The function was inlined into that of the next frame outward. */
 	/* Only with profile_needs.source_lines or inlined frames, and else NULL and 0. */
 	const char *source_file;
@@ -100,6 +99,7 @@ struct stack_entry {
 	const struct profile_mapping *mapping; /* Never NULL: an unknown one spans all addresses. */
 	uint64_t ip;
 	enum frame_kind kind;
+	uint32_t return_offset; /* ip plus this is the address that the input holds. */
 };
 
 enum cpu_state {
@@ -126,7 +126,7 @@ struct profile_counter {
 	uint64_t increase; /* Since the previous sample that read this counter. */
 };
 
-/* Why simpleperf's unwinder stopped, where the file kept that. */
+/* Why simpleperf's unwinder stopped, in its own numbers, where the file kept that. */
 struct unwinding_failure {
 	uint64_t code;
 	uint64_t address;
@@ -160,4 +160,10 @@ static inline const struct profile_function *sample_function(const struct profil
 							     size_t level)
 {
 	return sample->stack[level].frame->function;
+}
+
+/* Whether the address lay in no mapping. */
+static inline bool stack_entry_is_unmapped(const struct stack_entry *entry)
+{
+	return entry->frame->function->file->unknown;
 }

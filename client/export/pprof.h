@@ -1,0 +1,14 @@
+/* Adds samples up into pprof's format. Memory grows with the distinct stacks alone. */
+#pragma once
+
+#include "client/profile/profile.h"
+
+struct pprof;
+
+/* Borrows the profile, which should have been opened with needs.inlined_frames. */
+struct pprof *pprof_new(const struct profile *profile);
+void pprof_free(struct pprof *pprof);
+
+void pprof_add(struct pprof *pprof, const struct profile_sample *sample);
+/* Appends a gzipped profile of the samples so far. For the next interval, make a new one. */
+void pprof_encode(const struct pprof *pprof, struct bytes *out);

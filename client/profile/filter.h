@@ -1,0 +1,36 @@
+/* Decides which samples a report sees, and under which thread. Each name is matched only once. */
+#pragma once
+
+#include "client/profile/profile.h"
+#include "client/profile/tables.h"
+
+struct filter;
+
+/* Reads the filter file, if there is one. Borrows the options' strings. */
+struct filter *filter_new(const struct filter_options *options, struct error *err);
+void filter_free(struct filter *filter);
+
+/* Fails if the filter needs a clock that an input does not have. */
+bool filter_check_input(const struct filter *filter, const char *name,
+			const struct profile_info *info, struct error *err);
+bool filter_reads_stacks(const struct filter *filter);
+bool filter_has_window(const struct filter *filter);
+/* The error for a window that held no sample, given the wall-clock times of those outside it. */
+bool filter_fail_empty_window(const struct filter *filter, uint64_t first, uint64_t last,
+			      struct error *err);
+
+/*
+ * Whether the sample lies in the window of --since and --until. An off-CPU stretch is cut to the
+ * part that does.
+ */
+bool filter_clip_to_window(const struct filter *filter, int64_t wall_offset,
+			   struct profile_sample *sample);
+/* By thread, CPU and filter file. `input_time` is the time as the input has it. */
+bool filter_keeps_place(struct filter *filter, const struct profile_sample *sample,
+			uint64_t input_time);
+bool filter_keeps_stack(struct filter *filter, const struct profile_sample *sample);
+
+/* The thread under which --aggregate-threads shows one. */
+const struct profile_thread *filter_shown_thread(struct filter *filter,
+						 struct profile_tables *tables,
+						 const struct profile_thread *thread);

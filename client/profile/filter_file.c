@@ -1,0 +1,184 @@
+#include "client/profile/filter_file.h"
+
+#include "common/base/io.h"
+#include "common/base/map.h"
+#include "common/base/text.h"
+
+#define FILE_SIZE_MAX (1024 * MIB)
+#define BLANKS " \t"
+
+enum scope { SCOPE_GLOBAL, SCOPE_PROCESS, SCOPE_THREAD, SCOPE_COUNT };
+
+static const char *const scope_prefixes[SCOPE_COUNT] = { "GLOBAL_", "PROCESS_", "THREAD_" };
+
+struct range {
+	uint64_t begin;
+	uint64_t end; /* UINT64_MAX until it is closed. */
+};
+
+struct timeline {
+	VEC(struct range) ranges;
+	bool open;
+};
+
+struct filter_file {
+	char *clock;
+	struct map timelines[SCOPE_COUNT]; /* By pid or tid; the global one under 0. */
+};
+
+void filter_file_free(struct filter_file *file)
+{
+	if (!file)
+		return;
+	for (size_t scope = 0; scope < SCOPE_COUNT; scope++) {
+		MAP_FOR_EACH (slot, &file->timelines[scope])
+			vec_deinit(&((struct timeline *)slot->value)->ranges);
+		map_deinit_values(&file->timelines[scope]);
+	}
+	free(file->clock);
+	free(file);
+}
+
+/* A second BEGIN, and an END that has no BEGIN, change nothing. */
+static bool mark(struct map *timelines, uint32_t id, bool begins, uint64_t time, struct error *err)
+{
+	struct timeline *line = map_get(timelines, id);
+
+	if (begins == (line && line->open))
+		return true;
+	if (!line) {
+		line = NEW(struct timeline);
+		map_put(timelines, id, line);
+	}
+	line->open = begins;
+	if (begins) {
+		vec_push(&line->ranges, (struct range){ time, UINT64_MAX });
+		return true;
+	}
+
+	struct range *last = &line->ranges.items[line->ranges.count - 1];
+
+	if (time <= last->begin)
+		return error_set(err, "a range must end after it begins");
+	last->end = time;
+	return true;
+}
+
+static bool parse_mark(struct filter_file *file, enum scope scope, bool begins, char *rest,
+		       struct error *err)
+{
+	const char *id_text = scope == SCOPE_GLOBAL ? "0" : text_next_word(&rest, BLANKS);
+	const char *time_text = text_next_word(&rest, BLANKS);
+	uint64_t time;
+	uint32_t id;
+
+	if (!id_text || !time_text || text_next_word(&rest, BLANKS) || !parse_u32(id_text, &id) ||
+	    !parse_u64(time_text, 10, &time))
+		return error_set(err, "expected %sa time in nanoseconds, and nothing more",
+				 scope == SCOPE_GLOBAL ? "" : "an id and ");
+	return mark(&file->timelines[scope], id, begins, time, err);
+}
+
+static bool parse_line(struct filter_file *file, char *rest, struct error *err)
+{
+	const char *command = text_next_word(&rest, BLANKS);
+
+	if (!command || *command == '#' || text_after(command, "//"))
+		return true;
+	if (text_equal(command, "CLOCK")) {
+		const char *name = text_next_word(&rest, BLANKS);
+
+		if (!name || text_next_word(&rest, BLANKS))
+			return error_set(err, "CLOCK takes one name, such as monotonic");
+		free(file->clock);
+		file->clock = xstrdup(name);
+		return true;
+	}
+	for (size_t scope = 0; scope < SCOPE_COUNT; scope++) {
+		const char *edge = text_after(command, scope_prefixes[scope]);
+
+		if (edge && (text_equal(edge, "BEGIN") || text_equal(edge, "END")))
+			return parse_mark(file, (enum scope)scope, *edge == 'B', rest, err);
+	}
+	return error_set(err,
+			 "'%.40s' is not CLOCK, or GLOBAL, PROCESS or THREAD with _BEGIN or _END",
+			 command);
+}
+
+static int compare_ranges(const void *left, const void *right)
+{
+	return COMPARE(((const struct range *)left)->begin, ((const struct range *)right)->begin);
+}
+
+/* Sorts and joins the ranges, so that a binary search finds a time. */
+static void settle(struct timeline *line)
+{
+	size_t kept = 0;
+
+	vec_sort(&line->ranges, compare_ranges);
+	VEC_FOR_EACH (range, &line->ranges) {
+		struct range *last = kept ? &line->ranges.items[kept - 1] : NULL;
+
+		if (last && range->begin <= last->end)
+			last->end = MAX(last->end, range->end);
+		else
+			line->ranges.items[kept++] = *range;
+	}
+	line->ranges.count = kept;
+}
+
+struct filter_file *filter_file_read(const char *path, struct error *err)
+{
+	AUTO(bytes_deinit) struct bytes text = { 0 };
+
+	if (!read_file(path, FILE_SIZE_MAX, &text, err))
+		return NULL;
+	if (text.size && memchr(text.data, 0, text.size)) {
+		error_format(err, 0, "%s is not a filter file in UTF-8 or ASCII", path);
+		return NULL;
+	}
+
+	struct filter_file *file = NEW(struct filter_file);
+	struct lines lines = lines_make(&text);
+
+	for (char *line; (line = lines_next(&lines));)
+		if (!parse_line(file, line, err)) {
+			error_format_prefix(err, "%s:%u", path, lines.number);
+			filter_file_free(file);
+			return NULL;
+		}
+	for (size_t scope = 0; scope < SCOPE_COUNT; scope++)
+		MAP_FOR_EACH (slot, &file->timelines[scope])
+			settle(slot->value);
+	return file;
+}
+
+const char *filter_file_clock(const struct filter_file *file)
+{
+	return file->clock ? file->clock : "monotonic";
+}
+
+static int compare_time_to_range(const void *key, const void *item)
+{
+	uint64_t time = *(const uint64_t *)key;
+	const struct range *range = item;
+
+	return time < range->begin ? -1 : time >= range->end;
+}
+
+static bool scope_keeps(const struct map *timelines, uint32_t id, uint64_t time)
+{
+	const struct timeline *line = map_get(timelines, id);
+
+	if (!line)
+		return !timelines->count;
+	return bsearch(&time, line->ranges.items, line->ranges.count, sizeof(struct range),
+		       compare_time_to_range);
+}
+
+bool filter_file_keeps(const struct filter_file *file, uint32_t pid, uint32_t tid, uint64_t time)
+{
+	return scope_keeps(&file->timelines[SCOPE_GLOBAL], 0, time) &&
+	       scope_keeps(&file->timelines[SCOPE_PROCESS], pid, time) &&
+	       scope_keeps(&file->timelines[SCOPE_THREAD], tid, time);
+}

@@ -1,0 +1,438 @@
+#include "client/profile/machine.h"
+
+#include <inttypes.h>
+
+#include "client/profile/host_unwinder.h"
+#include "common/base/clock.h"
+#include "common/base/text.h"
+
+#define RECORD_KSYMBOL 17
+#define KSYMBOL_UNREGISTER 1
+#define PAGE_SIZE_ASSUMED 4096
+/* A thread runs on, and is sampled, for a moment after its EXIT record. */
+#define EXIT_GRACE_NS (10 * NS_PER_SECOND)
+
+struct exit {
+	uint32_t tid;
+	uint64_t time;
+};
+
+struct machine {
+	const struct perfdata_info *info;
+	struct symbolizer *symbolizer;
+	uint64_t instance;
+	enum arch arch;
+
+	struct names paths;
+	VEC(struct code *) codes; /* Two for each path: see code_at(). */
+	struct dso *kernel;
+
+	struct process_table table;
+	struct address_space kernel_space;
+	VEC(struct exit) exits; /* Oldest first. */
+	struct map exiting; /* By tid: those in `exits` whose tid has not been reused. */
+
+	struct host_unwinder *unwinder;
+	VEC(struct chain_link) links;
+};
+
+uint64_t mapping_vaddr(const struct mapping *mapping, uint64_t address)
+{
+	const struct code *code = mapping_code(mapping);
+
+	return code->absolute ? address : dso_vaddr(code->dso, mapping, address);
+}
+
+static struct dso *make_dso(struct machine *machine, const char *path, enum dso_kind kind,
+			    const struct build_id *recorded_id)
+{
+	const struct perfdata_file *file = perfdata_find_file(machine->info, path);
+	struct dso_key key = { .kind = kind, .path = perfdata_plain_path(path) };
+
+	if (file && file->described)
+		key.kind = (enum dso_kind)file->kind;
+	if (file)
+		key.build_id = file->build_id;
+	if (recorded_id && recorded_id->size)
+		key.build_id = *recorded_id;
+	if (key.kind == DSO_KERNEL_MODULE)
+		key.kernel = machine->kernel;
+	if (key.kind != DSO_ELF || !key.build_id.size)
+		key.instance = machine->instance << 32 | (uint64_t)(key.path - path);
+
+	struct dso *dso = symbolizer_dso(machine->symbolizer, &key);
+
+	if (!file || !file->described)
+		return dso;
+	dso_set_layout(dso, (struct dso_layout){ file->min_address, file->min_address_offset });
+	VEC_FOR_EACH (symbol, &file->symbols)
+		dso_add_symbol(dso, symbol->address, symbol->size, symbol->name);
+	return dso;
+}
+
+/* One path may be several builds, and may be mapped both as JIT code and as a file. */
+static struct code *code_at(struct machine *machine, const char *path, enum dso_kind kind,
+			    const struct build_id *recorded_id, bool absolute)
+{
+	AUTO(bytes_deinit) struct bytes key = { 0 };
+
+	bytes_text(&key, path);
+	for (size_t i = 0; recorded_id && i < recorded_id->size; i++)
+		bytes_printf(&key, "\n%02x", recorded_id->bytes[i]);
+
+	size_t first = 2 * (size_t)names_add(&machine->paths, bytes_string(&key));
+
+	vec_resize(&machine->codes, 2 * machine->paths.texts.count);
+
+	struct code **slot = &machine->codes.items[first + absolute];
+	const struct code *twin = machine->codes.items[first + !absolute];
+
+	if (!*slot) {
+		*slot = NEW(struct code);
+		(*slot)->dso = twin ? twin->dso : make_dso(machine, path, kind, recorded_id);
+		(*slot)->path = dso_path((*slot)->dso);
+		(*slot)->absolute = absolute;
+	}
+	return *slot;
+}
+
+struct machine *machine_new(const struct perfdata_info *info, struct symbolizer *symbolizer,
+			    uint64_t instance)
+{
+	struct machine *machine = NEW(struct machine);
+
+	machine->info = info;
+	machine->symbolizer = symbolizer;
+	machine->instance = instance;
+	machine->arch = info->arch ? arch_from_name(info->arch) : ARCH_UNKNOWN;
+	machine->kernel = code_at(machine, PERFDATA_KERNEL_PATH, DSO_KERNEL, NULL, false)->dso;
+	if (info->kallsyms.size)
+		dso_add_kallsyms(machine->kernel, (const char *)info->kallsyms.data,
+				 info->kallsyms.size);
+	/* JIT code is merged with methods of dex files that may be mapped later, or never. */
+	VEC_FOR_EACH (file, &info->files)
+		if ((*file)->described && (*file)->kind == PERFDATA_FILE_DEX)
+			code_at(machine, (*file)->path, DSO_DEX, NULL, false);
+	return machine;
+}
+
+void machine_reset(struct machine *machine)
+{
+	process_table_deinit(&machine->table);
+	address_space_deinit(&machine->kernel_space);
+	vec_deinit(&machine->exits);
+	map_deinit(&machine->exiting);
+}
+
+void machine_free(struct machine *machine)
+{
+	if (!machine)
+		return;
+	machine_reset(machine);
+	host_unwinder_free(machine->unwinder);
+	VEC_FOR_EACH (code, &machine->codes)
+		free(*code);
+	vec_deinit(&machine->codes);
+	names_deinit(&machine->paths);
+	vec_deinit(&machine->links);
+	free(machine);
+}
+
+const struct address_space *machine_kernel_space(const struct machine *machine)
+{
+	return &machine->kernel_space;
+}
+
+static uint64_t end_of(uint64_t start, uint64_t size)
+{
+	return start + MIN(size, UINT64_MAX - start);
+}
+
+static void add_mapping(struct address_space *space, struct code *code, uint64_t start,
+			uint64_t end, uint64_t file_offset)
+{
+	address_space_add(space, (struct mapping){ start, end, file_offset, &code->object });
+}
+
+/* simpleperf stores a perf-PID.map as symbols alone, and writes no record that maps them. */
+static void map_symbol_pages(struct machine *machine, struct process *process)
+{
+	char path[32];
+	uint64_t start = 0, end = 0;
+
+	snprintf(path, sizeof path, "perf-%" PRIu32 ".map", process->pid);
+
+	const struct perfdata_file *file = perfdata_find_file(machine->info, path);
+
+	if (!file || file->kind != PERFDATA_FILE_SYMBOL_MAP)
+		return;
+
+	struct code *code = code_at(machine, path, DSO_SYMBOL_MAP, NULL, true);
+
+	VEC_FOR_EACH (symbol, &file->symbols) {
+		uint64_t page = symbol->address / PAGE_SIZE_ASSUMED * PAGE_SIZE_ASSUMED;
+
+		if (page > end) {
+			add_mapping(&process->space, code, start, end, start);
+			start = page;
+		}
+		end = MAX(end, ALIGN_UP(symbol->address + symbol->size, PAGE_SIZE_ASSUMED));
+	}
+	add_mapping(&process->space, code, start, end, start);
+}
+
+struct thread *machine_thread(struct machine *machine, uint32_t pid, uint32_t tid)
+{
+	struct thread *thread = process_table_thread(&machine->table, pid, tid);
+
+	/* A process's `extra` only says that it has been seen. */
+	if (UNLIKELY(!thread->process->extra)) {
+		thread->process->extra = machine;
+		if (machine->info->producer == PRODUCER_SIMPLEPERF)
+			map_symbol_pages(machine, thread->process);
+	}
+	return thread;
+}
+
+static bool is_anonymous(const char *path)
+{
+	static const char *const prefixes[] = { "//anon", "/dev/zero", "/anon_hugepage", "[heap]",
+						"[stack", "[anon:",    "/SYSV" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
+		if (text_after(path, prefixes[i]))
+			return true;
+	return false;
+}
+
+static struct code *user_code(struct machine *machine, const struct record *record)
+{
+	const struct mmap_record *mmap = &record->mmap;
+	enum perfdata_producer producer = machine->info->producer;
+	struct build_id id = { .size = (uint8_t)MIN(cursor_left(&mmap->build_id), BUILD_ID_MAX) };
+	bool jit = mmap->prot & PERFDATA_PROT_JIT;
+	char path[32];
+
+	if (producer == PRODUCER_PERF && is_anonymous(mmap->path)) {
+		snprintf(path, sizeof path, "/tmp/perf-%" PRIu32 ".map", record->pid);
+		return code_at(machine, path, DSO_SYMBOL_MAP, NULL, true);
+	}
+	if (producer == PRODUCER_SIMPLEPERF && record->header.type == RECORD_MMAP2 &&
+	    text_equal(mmap->path, "//anon"))
+		return code_at(machine, "[unknown]", DSO_ELF, NULL, jit);
+	if (id.size)
+		memcpy(id.bytes, cursor_here(&mmap->build_id), id.size);
+	return code_at(machine, mmap->path, DSO_ELF, &id, jit);
+}
+
+static void apply_mmap(struct machine *machine, const struct record *record)
+{
+	const struct mmap_record *mmap = &record->mmap;
+	unsigned mode = record->header.misc & MISC_CPUMODE_MASK;
+	uint64_t end = end_of(mmap->start, mmap->size);
+
+	if (mode == MISC_GUEST_KERNEL || mode == MISC_GUEST_USER)
+		return;
+	if (mode != MISC_KERNEL) {
+		struct process *process = machine_thread(machine, record->pid, record->tid)->process;
+
+		add_mapping(&process->space, user_code(machine, record), mmap->start, end,
+			    mmap->file_offset);
+		return;
+	}
+
+	const char *path =
+		text_after(mmap->path, PERFDATA_KERNEL_PATH) ? PERFDATA_KERNEL_PATH : mmap->path;
+
+	add_mapping(&machine->kernel_space, code_at(machine, path, DSO_KERNEL_MODULE, NULL, false),
+		    mmap->start, end, mmap->file_offset);
+}
+
+/* Code that the kernel made, such as a BPF program. */
+static void apply_kernel_symbol(struct machine *machine, struct cursor body)
+{
+	const char *name;
+	uint64_t address;
+	uint32_t size;
+	uint16_t flags;
+
+	if (!cursor_u64(&body, &address) || !cursor_u32(&body, &size) || !cursor_skip(&body, 2) ||
+	    !cursor_u16(&body, &flags) || !cursor_string(&body, &name) ||
+	    (flags & KSYMBOL_UNREGISTER))
+		return;
+
+	struct code *code = code_at(machine, name, DSO_SYMBOL_MAP, NULL, true);
+
+	dso_add_symbol(code->dso, address, size, name);
+	add_mapping(&machine->kernel_space, code, address, end_of(address, size), 0);
+}
+
+/* Mappings outlive an exec: samples within the system call still have the old program's frames. */
+static void apply_comm(struct machine *machine, const struct record *record)
+{
+	struct thread *thread = machine_thread(machine, record->pid, record->tid);
+
+	thread_rename(thread, record->comm);
+	thread->extra = NULL;
+	map_remove(&machine->exiting, record->tid);
+	if (record->tid == record->pid)
+		for (thread = thread->process->threads; thread; thread = thread->next)
+			thread->extra = NULL;
+}
+
+static void apply_fork(struct machine *machine, const struct record *record)
+{
+	bool new_process = record->pid != record->parent.pid;
+
+	if (record->tid == record->parent.tid || (new_process && record->pid != record->tid))
+		return;
+
+	struct thread *thread = process_table_fork(&machine->table, record->pid, record->tid,
+						   record->parent.pid, record->parent.tid);
+
+	thread->extra = NULL;
+	map_remove(&machine->exiting, record->tid);
+	/* Linux perf makes up such a record for a process that was already there. */
+	if (new_process && (record->header.misc & MISC_FORK_EXEC))
+		address_space_deinit(&thread->process->space);
+}
+
+static void forget_thread(struct machine *machine, uint32_t tid)
+{
+	struct thread *thread = process_table_find_thread(&machine->table, tid);
+
+	if (!map_remove(&machine->exiting, tid) || !thread)
+		return;
+
+	struct process *process = thread->process;
+
+	if (process->threads != thread || thread->next)
+		process_table_remove_thread(&machine->table, thread);
+	else if (!process_table_find_thread(&machine->table, process->pid) || tid == process->pid)
+		process_table_remove(&machine->table, process);
+}
+
+static void apply_exit(struct machine *machine, const struct record *record)
+{
+	size_t old = 0;
+
+	vec_push(&machine->exits, (struct exit){ record->tid, record->time });
+	map_put_number(&machine->exiting, record->tid, 1);
+	/* Waiting for twice the grace makes the move below rare. */
+	if (machine->exits.items[0].time + 2 * EXIT_GRACE_NS > record->time)
+		return;
+	while (old < machine->exits.count &&
+	       machine->exits.items[old].time + EXIT_GRACE_NS < record->time)
+		forget_thread(machine, machine->exits.items[old++].tid);
+	machine->exits.count -= old;
+	memmove(machine->exits.items, machine->exits.items + old,
+		machine->exits.count * sizeof(struct exit));
+}
+
+void machine_apply(struct machine *machine, const struct perfdata_entry *entry)
+{
+	const struct record *record = &entry->record;
+
+	switch (record->header.type) {
+	case RECORD_MMAP:
+	case RECORD_MMAP2:
+		apply_mmap(machine, record);
+		break;
+	case RECORD_COMM:
+		apply_comm(machine, record);
+		break;
+	case RECORD_FORK:
+		apply_fork(machine, record);
+		break;
+	case RECORD_EXIT:
+		apply_exit(machine, record);
+		break;
+	case RECORD_KSYMBOL:
+		apply_kernel_symbol(machine, entry->body);
+		break;
+	default:
+		break;
+	}
+}
+
+/* The first address of each context is where the CPU was. Those after it are callers. */
+static void add_recorded_callers(struct machine *machine, struct cursor words)
+{
+	unsigned offset = machine->info->has_call_sites ? 0 : arch_call_site_offset(machine->arch);
+	bool first = true, first_of_context = true;
+	uint64_t word;
+
+	vec_reserve(&machine->links, 1 + cursor_left(&words) / sizeof word);
+
+	struct chain_link *leaf = machine->links.items, *next = leaf + 1;
+	bool in_kernel = leaf->in_kernel;
+
+	while (cursor_u64(&words, &word)) {
+		if (UNLIKELY(word >= CONTEXT_FIRST)) {
+			if (word == CONTEXT_KERNEL || word == CONTEXT_USER)
+				in_kernel = word == CONTEXT_KERNEL;
+			first_of_context = true;
+			continue;
+		}
+
+		uint32_t back = first_of_context || word < offset ? 0 : offset;
+
+		if (!first || word != leaf->address)
+			*next++ = (struct chain_link){ word - back, back, in_kernel };
+		first = first_of_context = false;
+	}
+	machine->links.count = (size_t)(next - leaf);
+}
+
+static enum stack_end add_unwound_callers(struct machine *machine,
+					  const struct perfdata_entry *entry)
+{
+	const struct record *record = &entry->record;
+	const struct record_layout *layout = &machine->info->events.items[entry->event]->layout;
+	struct process *process = machine_thread(machine, record->pid, record->tid)->process;
+	struct unwind_result result;
+
+	if (!machine->unwinder)
+		machine->unwinder = host_unwinder_new(machine->arch);
+	if (!host_unwinder_run(machine->unwinder, &record->sample, layout->register_mask,
+			       &process->space, &result))
+		return STACK_NO_REGISTER;
+
+	/* The user's own leaf is there already, unless the sample fell in the kernel. */
+	size_t from = machine->links.items[machine->links.count - 1].in_kernel ? 0 : 1;
+
+	for (size_t i = from; i < result.depth; i++)
+		vec_push(&machine->links,
+			 (struct chain_link){ .address = result.frames[i].address });
+	return result.end;
+}
+
+static bool needs_unwinding(const struct machine *machine, const struct sample_record *sample)
+{
+	size_t count = machine->links.count;
+
+	return sample->register_abi != REGISTER_ABI_NONE && sample->stack_reserved &&
+	       (count == 1 || machine->links.items[count - 2].in_kernel);
+}
+
+void machine_call_chain(struct machine *machine, const struct perfdata_entry *entry, bool leaf_only,
+			struct call_chain *chain)
+{
+	const struct sample_record *sample = &entry->record.sample;
+	unsigned mode = entry->record.header.misc & MISC_CPUMODE_MASK;
+
+	machine->links.count = 0;
+	vec_push(&machine->links,
+		 (struct chain_link){ .address = sample->ip, .in_kernel = mode == MISC_KERNEL });
+	if (entry->has_stack_end)
+		chain->end = entry->stack_end;
+	else
+		chain->end = sample->callchain.size ? STACK_KERNEL_WALK : STACK_NOT_UNWOUND;
+	if (!leaf_only) {
+		add_recorded_callers(machine, sample->callchain);
+		if (needs_unwinding(machine, sample))
+			chain->end = add_unwound_callers(machine, entry);
+	}
+	chain->links = machine->links.items;
+	chain->depth = machine->links.count;
+}

@@ -1,0 +1,64 @@
+/*
+ * The profiled machine as a profile's records tell of it: its threads, and what code lies at which
+ * address. It also works out a sample's call chain, unwinding a raw stack if there is one.
+ */
+#pragma once
+
+#include "client/perfdata/entry.h"
+#include "client/perfdata/info.h"
+#include "client/symbols/symbolizer.h"
+#include "common/process/process_table.h"
+
+/* What the mappings of a machine point at. The machine owns it. */
+struct code {
+	struct mapped_object object;
+	struct dso *dso;
+	const char *path; /* As the process saw it. */
+	bool absolute; /* Its symbols have run-time addresses. */
+};
+
+static inline struct code *mapping_code(const struct mapping *mapping)
+{
+	return CONTAINER_OF(mapping->object, struct code, object);
+}
+
+/* The address in the terms of the dso's symbols. */
+uint64_t mapping_vaddr(const struct mapping *mapping, uint64_t address);
+
+struct chain_link {
+	uint64_t address; /* In a caller, the call site. */
+	uint32_t return_offset; /* What was taken off the recorded address to get there. */
+	bool in_kernel;
+};
+
+struct call_chain {
+	const struct chain_link *links; /* The leaf first. Valid until the next chain. */
+	size_t depth; /* At least 1. */
+	enum stack_end end;
+};
+
+struct machine;
+
+/*
+ * Borrows `info` and the symbolizer, to which it gives the symbols that `info` embeds. Machines
+ * that share a symbolizer need different instances.
+ */
+struct machine *machine_new(const struct perfdata_info *info, struct symbolizer *symbolizer,
+			    uint64_t instance);
+void machine_free(struct machine *machine);
+/* Forgets what the records told, for a replay from the start. */
+void machine_reset(struct machine *machine);
+
+/* Give it every record, in order. When it renames a thread, it clears that thread's `extra`. */
+void machine_apply(struct machine *machine, const struct perfdata_entry *entry);
+
+/* Adds a thread that is not known. The pointer lasts until the next record is applied. */
+struct thread *machine_thread(struct machine *machine, uint32_t pid, uint32_t tid);
+const struct address_space *machine_kernel_space(const struct machine *machine);
+
+/*
+ * A sample's frames, with return addresses made call sites, and a raw stack unwound. With
+ * `leaf_only` it gives one link and does no unwinding.
+ */
+void machine_call_chain(struct machine *machine, const struct perfdata_entry *entry, bool leaf_only,
+			struct call_chain *chain);

@@ -1,0 +1,26 @@
+/*
+ * Turns the moments at which threads left the CPU into stretches of time. A sample is held until
+ * its thread runs again. A zeroed tracker is empty.
+ */
+#pragma once
+
+#include "client/profile/sample.h"
+#include "common/base/map.h"
+
+struct off_cpu_tracker {
+	struct map stretches; /* By tid. */
+	struct stretch *ended;
+};
+
+void off_cpu_deinit(struct off_cpu_tracker *tracker);
+
+/* Copies the sample. End its thread's earlier stretch first. */
+void off_cpu_begin(struct off_cpu_tracker *tracker, const struct profile_sample *sample);
+/* These two do nothing for a thread that is not off the CPU. */
+void off_cpu_mark_preempted(struct off_cpu_tracker *tracker, uint32_t tid);
+void off_cpu_mark_woken(struct off_cpu_tracker *tracker, uint32_t tid,
+			const struct profile_sample *waker);
+
+/* The thread's held sample with its length as period, valid until the next end; NULL if none. */
+const struct profile_sample *off_cpu_end(struct off_cpu_tracker *tracker, uint32_t tid,
+					 uint64_t time);

@@ -1,0 +1,359 @@
+#include "client/profile/replay.h"
+
+#include "client/profile/frame_namer.h"
+#include "client/profile/java.h"
+#include "client/profile/machine.h"
+#include "common/base/text.h"
+
+/* The bits of sched_switch's prev_state that say why a thread cannot run. */
+#define TASK_STATE_MASK 0xff
+
+struct replay_event {
+	const struct profile_event *event;
+	/* An off-CPU event's prev_state, or a wakeup event's pid. May be NULL. */
+	const struct tracepoint_field *field;
+};
+
+struct replay {
+	struct source_context *context;
+	const struct perfdata_info *info;
+	struct sample_source *source;
+	struct machine *machine;
+	struct frame_namer *namer;
+	VEC(struct replay_event) events;
+	bool drops_kernel;
+
+	struct map counter_totals; /* To uint64_t. */
+	VEC(struct profile_counter) counters;
+	VEC(struct profile_branch) branches;
+	struct unwinding_failure failure;
+};
+
+static struct replay_event describe_event(struct profile_tables *tables,
+					  const struct perfdata_event *recorded)
+{
+	const struct perfdata_attr *attr = &recorded->attr;
+	struct profile_event event = {
+		.name = recorded->name,
+		.role = recorded->role,
+		.is_counter = (attr->sample_type & SAMPLE_READ) &&
+			      (!attr->period || attr->period >= UINT64_C(1) << 62),
+		.in_nanoseconds = perfdata_attr_is_clock(attr),
+		.frequency = attr->flags & ATTR_FREQ ? attr->period : 0,
+		.period = attr->flags & ATTR_FREQ ? 0 : attr->period,
+		.has_call_graph = attr->sample_type & (SAMPLE_CALLCHAIN | SAMPLE_STACK_USER),
+		.has_cpu = attr->sample_type & SAMPLE_CPU,
+		.has_branches = attr->sample_type & SAMPLE_BRANCH_STACK,
+		.is_tracepoint = attr->type == ATTR_TRACEPOINT,
+		.format = recorded->tracepoint,
+	};
+	struct replay_event described = { tables_event(tables, &event) };
+
+	if (event.format && event.role != EVENT_PLAIN)
+		described.field = tracepoint_find_field(
+			event.format, event.role == EVENT_WAKEUP ? "pid" : "prev_state");
+	return described;
+}
+
+static const char *keep(struct replay *replay, const char *text)
+{
+	return names_intern(&replay->context->tables.names, text ? text : "");
+}
+
+static const char *describe_command(struct replay *replay)
+{
+	AUTO(bytes_deinit) struct bytes text = { 0 };
+
+	VEC_FOR_EACH (word, &replay->info->command_line)
+		bytes_printf(&text, "%s%s", text.size ? " " : "", *word);
+	return keep(replay, bytes_string(&text));
+}
+
+/* simpleperf writes "manufacturer:model:name". */
+static const char *describe_device(struct replay *replay)
+{
+	const char *properties = perfdata_meta(replay->info, "product_props");
+	AUTO_FREE char *text = xstrdup(properties ? properties : "");
+	char *colon = strchr(text, ':');
+
+	if (colon) {
+		*colon = ' ';
+		colon[strcspn(colon, ":")] = '\0';
+	}
+	return keep(replay, text_trim(text));
+}
+
+static void describe_profile(struct replay *replay)
+{
+	const struct perfdata_info *recorded = replay->info;
+	struct sample_source *source = replay->source;
+	const char *clock = perfdata_clock_name(recorded);
+
+	source->info = (struct profile_info){
+		.hostname = keep(replay, recorded->hostname),
+		.device = describe_device(replay),
+		.kernel_release = keep(replay, recorded->kernel_release),
+		.command = describe_command(replay),
+		.clock = clock,
+		.arch = recorded->arch ? arch_from_name(recorded->arch) : ARCH_UNKNOWN,
+		.cpu_count = recorded->cpu_count,
+		.off_cpu = recorded->trace_offcpu,
+		.has_wall_clock = recorded->wall_ns || text_equal(clock, "realtime"),
+		.wall_offset =
+			recorded->wall_ns ? (int64_t)(recorded->wall_ns - recorded->clock_ns) : 0,
+	};
+	VEC_FOR_EACH (each, &replay->events) {
+		source->info.has_wakeups |= each->event->role == EVENT_WAKEUP;
+		if (!source->on_cpu_event && each->event->role == EVENT_PLAIN)
+			source->on_cpu_event = each->event;
+	}
+}
+
+struct replay *replay_new(struct source_context *context, const struct perfdata_info *info,
+			  struct sample_source *source)
+{
+	struct replay *replay = NEW(struct replay);
+	const char *has_kernel = perfdata_meta(info, "kernel_symbols_available");
+
+	replay->context = context;
+	replay->info = info;
+	replay->source = source;
+	replay->machine = machine_new(info, context->symbolizer, context->source_count);
+	replay->namer = frame_namer_new(&context->tables);
+	replay->drops_kernel =
+		context->needs.no_unknown_kernel && !(has_kernel && text_equal(has_kernel, "true"));
+	VEC_FOR_EACH (event, &info->events)
+		vec_push(&replay->events, describe_event(&context->tables, *event));
+	describe_profile(replay);
+	return replay;
+}
+
+void replay_reset(struct replay *replay)
+{
+	machine_reset(replay->machine);
+	map_deinit_values(&replay->counter_totals);
+	replay->source->info.samples_lost = 0;
+}
+
+void replay_free(struct replay *replay)
+{
+	if (!replay)
+		return;
+	machine_free(replay->machine);
+	frame_namer_free(replay->namer);
+	vec_deinit(&replay->events);
+	map_deinit_values(&replay->counter_totals);
+	vec_deinit(&replay->counters);
+	vec_deinit(&replay->branches);
+	free(replay);
+}
+
+static const struct profile_thread *name_thread(struct replay *replay, struct thread *thread)
+{
+	if (LIKELY(thread->extra))
+		return thread->extra;
+
+	const struct process *process = thread->process;
+	const char *fallback = process->pid ? "unknown" : "swapper";
+	const char *process_name = *process->name ? process->name : fallback;
+
+	thread->extra = (void *)tables_thread(&replay->context->tables, process->pid, thread->tid,
+					      *thread->name ? thread->name : process_name,
+					      process_name);
+	return thread->extra;
+}
+
+static void name_stack(struct replay *replay, const struct perfdata_entry *entry,
+		       const struct process *process, bool leaf_only, struct source_item *item)
+{
+	const struct address_space *kernel = machine_kernel_space(replay->machine);
+	struct call_chain chain;
+
+	machine_call_chain(replay->machine, entry, leaf_only, &chain);
+	while (replay->drops_kernel && chain.depth && chain.links->in_kernel) {
+		chain.links++;
+		chain.depth--;
+	}
+	if (replay->context->needs.no_callers)
+		chain.depth = MIN(chain.depth, 1);
+	vec_reserve(&item->frames, chain.depth);
+	frame_namer_name(replay->namer, &process->space, kernel, chain.links, chain.depth,
+			 item->frames.items);
+	item->frames.count = chain.depth;
+	item->sample.stack_end = chain.end;
+}
+
+static void read_stack(struct replay *replay, const struct perfdata_entry *entry,
+		       const struct process *process, struct source_item *item)
+{
+	const struct source_context *context = replay->context;
+	bool leaf_only = (context->needs.no_callers ||
+			  (context->needs.leaf_only && !context->callers_matter)) &&
+			 !replay->drops_kernel && item->sample.event->role != EVENT_WAKEUP;
+
+	name_stack(replay, entry, process, leaf_only, item);
+	if (leaf_only && !context->needs.no_callers &&
+	    java_leaf_depends_on_callers(item->frames.items[0].frame->function))
+		name_stack(replay, entry, process, false, item);
+}
+
+static struct stack_entry name_branch_end(struct replay *replay, const struct process *process,
+					  uint64_t address)
+{
+	const struct address_space *kernel = machine_kernel_space(replay->machine);
+	struct chain_link link = { .address = address };
+	struct stack_entry named;
+
+	link.in_kernel = !address_space_find(&process->space, address) &&
+			 address_space_find(kernel, address);
+	frame_namer_name(replay->namer, &process->space, kernel, &link, 1, &named);
+	return named;
+}
+
+static void read_branches(struct replay *replay, struct cursor entries,
+			  const struct process *process, struct profile_sample *sample)
+{
+	uint64_t from, to, flags;
+
+	replay->branches.count = 0;
+	while (cursor_u64(&entries, &from) && cursor_u64(&entries, &to) &&
+	       cursor_u64(&entries, &flags))
+		if (from || to)
+			vec_push(&replay->branches,
+				 (struct profile_branch){ name_branch_end(replay, process, from),
+							  name_branch_end(replay, process, to),
+							  flags });
+	sample->branches = replay->branches.items;
+	sample->branch_count = replay->branches.count;
+}
+
+static uint64_t counter_increase(struct replay *replay, uint64_t key, uint64_t total)
+{
+	uint64_t *last = map_get(&replay->counter_totals, key);
+
+	if (!last) {
+		last = NEW(uint64_t);
+		map_put(&replay->counter_totals, key, last);
+	}
+
+	uint64_t increase = total >= *last ? total - *last : total;
+
+	*last = total;
+	return increase;
+}
+
+static void read_counters(struct replay *replay, const struct perfdata_entry *entry,
+			  struct profile_sample *sample)
+{
+	const struct perfdata_event *leader = replay->info->events.items[entry->event];
+	/* Each thread has its own copy of an inherited counter. */
+	uint32_t owner = leader->attr.flags & ATTR_INHERIT ? entry->record.tid : 0;
+	struct cursor values = entry->record.sample.counters;
+	uint64_t total, id;
+	uint32_t event;
+
+	replay->counters.count = 0;
+	for (uint32_t at = entry->event; record_next_counter(&leader->layout, &values, &total, &id);
+	     at++) {
+		if (!perfdata_event_of_id(replay->info, id, &event))
+			event = at;
+		if (event >= replay->events.count)
+			break;
+
+		uint64_t key = hash_pair(hash_pair(id, event), owner);
+
+		vec_push(&replay->counters,
+			 (struct profile_counter){ replay->events.items[event].event,
+						   counter_increase(replay, key, total) });
+	}
+	sample->counters = replay->counters.items;
+	sample->counter_count = replay->counters.count;
+}
+
+static void read_scheduling(const struct replay *replay, const struct replay_event *event,
+			    struct source_item *item)
+{
+	uint64_t value;
+	bool known = event->field &&
+		     tracepoint_field_number(event->field, item->sample.tracepoint_data, &value);
+
+	if (event->event->role == EVENT_WAKEUP) {
+		item->woken_tid = known ? (uint32_t)value : 0;
+		return;
+	}
+	/* Kernels before 4.17 tell of preemption only here. perfd's switch records always do. */
+	bool preempted =
+		known && !(value & TASK_STATE_MASK) && replay->info->producer != PRODUCER_PERFD;
+
+	item->sample.state = preempted ? CPU_OFF_RUNNABLE : CPU_OFF_BLOCKED;
+}
+
+static bool replay_sample(struct replay *replay, const struct perfdata_entry *entry,
+			  struct source_item *item)
+{
+	const struct record *record = &entry->record;
+	const struct replay_event *event = &replay->events.items[entry->event];
+	struct thread *thread = machine_thread(replay->machine, record->pid, record->tid);
+	struct profile_sample *sample = &item->sample;
+
+	item->kind = ITEM_SAMPLE;
+	*sample = (struct profile_sample){
+		.event = event->event,
+		.thread = name_thread(replay, thread),
+		.time = record->time,
+		.cpu = record->cpu,
+		.period = record->sample.period,
+		.in_kernel = (record->header.misc & MISC_CPUMODE_MASK) == MISC_KERNEL,
+		.tracepoint_data = record->sample.raw,
+	};
+	read_stack(replay, entry, thread->process, item);
+	if (entry->unwinding_error) {
+		replay->failure = (struct unwinding_failure){ entry->unwinding_error,
+							      entry->unwinding_error_address };
+		sample->unwinding_failure = &replay->failure;
+	}
+	if (event->event->role != EVENT_PLAIN)
+		read_scheduling(replay, event, item);
+	if (replay->context->needs.branches)
+		read_branches(replay, record->sample.branches, thread->process, sample);
+	if (record->sample.counters.size)
+		read_counters(replay, entry, sample);
+	return item->frames.count != 0;
+}
+
+static void replay_switch(struct replay *replay, const struct record *record,
+			  struct source_item *item)
+{
+	struct thread *thread = machine_thread(replay->machine, record->pid, record->tid);
+	uint16_t misc = record->header.misc;
+
+	item->kind = ITEM_SWITCH;
+	item->sample = (struct profile_sample){
+		.thread = name_thread(replay, thread),
+		.time = record->time,
+		.cpu = record->cpu,
+	};
+	if (misc & MISC_SWITCH_OUT)
+		item->sample.state =
+			misc & MISC_SWITCH_OUT_PREEMPT ? CPU_OFF_RUNNABLE : CPU_OFF_BLOCKED;
+}
+
+bool replay_entry(struct replay *replay, const struct perfdata_entry *entry,
+		  struct source_item *item)
+{
+	switch (entry->record.header.type) {
+	case RECORD_SAMPLE:
+		return replay_sample(replay, entry, item);
+	case RECORD_SWITCH:
+	case RECORD_SWITCH_CPU_WIDE:
+		replay_switch(replay, &entry->record, item);
+		return true;
+	case RECORD_LOST:
+	case RECORD_LOST_SAMPLES:
+		replay->source->info.samples_lost += entry->record.lost;
+		return false;
+	default:
+		machine_apply(replay->machine, entry);
+		return false;
+	}
+}

@@ -1,0 +1,19 @@
+/* Turns records into samples with named frames. It does not care where the records come from. */
+#pragma once
+
+#include "client/perfdata/entry.h"
+#include "client/perfdata/info.h"
+#include "client/profile/source.h"
+
+struct replay;
+
+/* Borrows all three. Fills what `source` says of its profile, and keeps its losses up to date. */
+struct replay *replay_new(struct source_context *context, const struct perfdata_info *info,
+			  struct sample_source *source);
+void replay_free(struct replay *replay);
+/* For a replay from the start. */
+void replay_reset(struct replay *replay);
+
+/* Give it every record, in order. True if this one made an item, which borrows from it. */
+bool replay_entry(struct replay *replay, const struct perfdata_entry *entry,
+		  struct source_item *item);

@@ -1,0 +1,331 @@
+#include "client/profile/stack_rules.h"
+
+#include "client/profile/java.h"
+#include "client/profile/proguard.h"
+#include "client/symbols/source_lines.h"
+#include "common/base/text.h"
+
+/* What the rules know of one frame as a source gave it. */
+struct frame_facts {
+	bool known;
+	bool managed;
+	bool runtime;
+	bool trampoline;
+	bool merged; /* It is JIT code, and `method` is in a dex file. */
+	const struct profile_frame *method; /* The frame itself, unless merging changes it. */
+	/* The frames that are shown for it, innermost first, within `shown`. */
+	uint32_t first_shown;
+	uint32_t shown_count;
+};
+
+struct stack_rules {
+	struct source_context *context;
+	bool show_art_frames;
+	bool merge_methods;
+	bool remove_synthesized;
+	struct proguard proguard;
+	regex_list removed;
+
+	bool has_dex_methods;
+	struct names dex_names;
+	VEC(const struct symbol *) dex_methods; /* Numbered as dex_names is. */
+
+	VEC(struct frame_facts) facts; /* By frame id. */
+	VEC(const struct profile_frame *) shown;
+	stack_vec scratch;
+};
+
+void stack_rules_free(struct stack_rules *rules)
+{
+	if (!rules)
+		return;
+	proguard_deinit(&rules->proguard);
+	regex_list_deinit(&rules->removed);
+	names_deinit(&rules->dex_names);
+	vec_deinit(&rules->dex_methods);
+	vec_deinit(&rules->facts);
+	vec_deinit(&rules->shown);
+	vec_deinit(&rules->scratch);
+	free(rules);
+}
+
+static bool environment_says_yes(const char *variable)
+{
+	static const char *const spellings[] = { "1", "y", "yes", "on", "true" };
+	const char *value = getenv(variable);
+
+	for (size_t i = 0; value && i < ARRAY_SIZE(spellings); i++)
+		if (text_equal(value, spellings[i]))
+			return true;
+	return false;
+}
+
+struct stack_rules *stack_rules_new(struct source_context *context,
+				    const struct naming_options *options, struct error *err)
+{
+	struct stack_rules *rules = NEW(struct stack_rules);
+	bool ok = patterns_compile(&rules->removed, "--remove-method", &options->remove_methods,
+				   REGEX_SEARCH, err);
+
+	rules->context = context;
+	rules->show_art_frames = options->show_art_frames;
+	rules->merge_methods = !options->keep_java_methods_apart;
+	rules->remove_synthesized = options->proguard_mapping_files.count &&
+				    environment_says_yes("REMOVE_R8_SYNTHESIZED_FRAME");
+	VEC_FOR_EACH (path, &options->proguard_mapping_files)
+		ok = ok && proguard_add_file(&rules->proguard, *path, err);
+	if (ok)
+		return rules;
+	stack_rules_free(rules);
+	return NULL;
+}
+
+bool stack_rules_remove_frames(const struct stack_rules *rules)
+{
+	return rules->removed.count || rules->remove_synthesized;
+}
+
+static void collect_dex_methods(struct stack_rules *rules)
+{
+	struct symbolizer *symbolizer = rules->context->symbolizer;
+
+	rules->has_dex_methods = true;
+	for (uint32_t id = 0; id < symbolizer_dso_count(symbolizer); id++) {
+		struct dso *dso = symbolizer_dso_at(symbolizer, id);
+		size_t count = dso_kind(dso) == DSO_DEX ? dso_symbol_count(dso) : 0;
+
+		for (size_t i = 0; i < count; i++) {
+			const struct symbol *symbol = dso_symbol_at(dso, i);
+
+			if (names_add(&rules->dex_names, symbol->raw_name) == rules->dex_methods.count)
+				vec_push(&rules->dex_methods, symbol);
+		}
+	}
+}
+
+/* Nothing maps a place in JIT code to one in the bytecode, so it stands at the method's start. */
+static const struct profile_frame *find_dex_method(struct stack_rules *rules,
+						   const struct profile_function *compiled)
+{
+	struct profile_tables *tables = &rules->context->tables;
+	AUTO_FREE char *name = java_bare_name(compiled->name);
+	uint32_t number;
+
+	if (!rules->has_dex_methods)
+		collect_dex_methods(rules);
+	if (!compiled->named || !names_find(&rules->dex_names, name, &number))
+		return NULL;
+
+	const struct symbol *symbol = rules->dex_methods.items[number];
+	const struct profile_file *file = tables_file(tables, dso_path(symbol->dso), symbol->dso);
+	struct profile_frame frame = {
+		.function = tables_symbol_function(tables, file, FRAME_INTERPRETED, symbol),
+		.vaddr = symbol->address,
+		.symbol = symbol,
+	};
+
+	return tables_frame(tables, &frame, 0);
+}
+
+static const struct profile_frame *with_function(struct stack_rules *rules,
+						 const struct profile_frame *frame,
+						 const struct profile_function *function)
+{
+	struct profile_frame changed = *frame;
+
+	changed.function = tables_function(&rules->context->tables, function);
+	return tables_frame(&rules->context->tables, &changed, 0);
+}
+
+static void merge_method(struct stack_rules *rules, struct frame_facts *facts)
+{
+	struct profile_function function = *facts->method->function;
+	const struct profile_frame *interpreted = find_dex_method(rules, &function);
+
+	if (interpreted) {
+		facts->method = interpreted;
+		facts->merged = true;
+	} else if (!rules->context->needs.raw_jit_paths && java_is_old_jit_path(function.file->path)) {
+		function.file = tables_file(&rules->context->tables, "[JIT cache]", NULL);
+		facts->method = with_function(rules, facts->method, &function);
+	}
+}
+
+/* NULL if the frame is to go. */
+static const struct profile_frame *restore_name(struct stack_rules *rules,
+						const struct profile_frame *frame)
+{
+	struct profile_function function = *frame->function;
+	bool synthesized;
+
+	if (!rules->proguard.entries.count || !function.named || !java_is_method(&function))
+		return frame;
+
+	AUTO_FREE char *obfuscated = java_bare_name(function.name);
+	AUTO_FREE char *original = proguard_restore(&rules->proguard, obfuscated, &synthesized);
+
+	if (!original)
+		return frame;
+	if (synthesized && rules->remove_synthesized)
+		return NULL;
+	function.name = original;
+	return with_function(rules, frame, &function);
+}
+
+static void show(struct stack_rules *rules, const struct profile_frame *frame)
+{
+	if (!regex_list_matches(&rules->removed, frame->function->name))
+		vec_push(&rules->shown, frame);
+}
+
+static void show_at_line(struct stack_rules *rules, struct profile_frame frame,
+			 const struct source_frame *place, uint32_t level)
+{
+	frame.source_file = place->file;
+	frame.source_line = place->line;
+	show(rules, tables_frame(&rules->context->tables, &frame, level + 1));
+}
+
+static void show_with_source(struct stack_rules *rules, const struct profile_frame *frame)
+{
+	const struct profile_function *outer = frame->function;
+	struct source_frame places[SOURCE_FRAMES_MAX];
+	size_t count = dso_source_frames(outer->file->dso, frame->vaddr, places);
+	size_t inlined = count && rules->context->needs.inlined_frames ? count - 1 : 0;
+
+	for (size_t i = 0; i < inlined; i++) {
+		const struct source_frame *place = &places[i];
+		struct profile_function function = {
+			.file = outer->file,
+			.name = place->function,
+			.mangled_name = place->raw_function ? place->raw_function : place->function,
+			.named = true,
+			.kind = outer->kind,
+		};
+		struct profile_frame inner = { .vaddr = frame->vaddr, .inlined = true };
+
+		if (!place->function)
+			continue;
+		inner.function = tables_function(&rules->context->tables, &function);
+		show_at_line(rules, inner, place, (uint32_t)i);
+	}
+	if (count)
+		show_at_line(rules, *frame, &places[inlined], (uint32_t)inlined);
+	else
+		show(rules, frame);
+}
+
+static struct frame_facts study(struct stack_rules *rules, const struct profile_frame *frame)
+{
+	const struct profile_needs *needs = &rules->context->needs;
+	struct frame_facts facts = {
+		.known = true,
+		.managed = java_is_managed(frame->function),
+		.runtime = java_is_runtime(frame->function),
+		.trampoline = java_is_jni_trampoline(frame->function),
+		.method = frame,
+		.first_shown = (uint32_t)rules->shown.count,
+	};
+
+	if (rules->merge_methods && facts.managed && frame->function->kind == FRAME_JIT)
+		merge_method(rules, &facts);
+	frame = restore_name(rules, facts.method);
+	if (frame && frame->function->file->dso && (needs->inlined_frames || needs->source_lines))
+		show_with_source(rules, frame);
+	else if (frame)
+		show(rules, frame);
+	facts.shown_count = (uint32_t)rules->shown.count - facts.first_shown;
+	return facts;
+}
+
+static void study_stack(struct stack_rules *rules, const stack_vec *stack)
+{
+	VEC_FOR_EACH (entry, stack) {
+		size_t id = entry->frame->id;
+
+		if (UNLIKELY(id >= rules->facts.count))
+			vec_resize(&rules->facts, id + 1);
+		if (UNLIKELY(!rules->facts.items[id].known))
+			rules->facts.items[id] = study(rules, entry->frame);
+	}
+}
+
+static const struct frame_facts *facts_of(const struct stack_rules *rules,
+					  const struct stack_entry *entry)
+{
+	return &rules->facts.items[entry->frame->id];
+}
+
+/* Marks each unbroken run of the runtime's frames that has managed code at either end. */
+static void mark_art_frames(const struct stack_rules *rules, stack_vec *stack)
+{
+	struct stack_entry *entries = stack->items;
+
+	for (size_t start = 0, end; start < stack->count; start = end + 1) {
+		for (end = start; end < stack->count && facts_of(rules, &entries[end])->runtime;)
+			end++;
+		if (end == start ||
+		    !((start && facts_of(rules, &entries[start - 1])->managed) ||
+		      (end < stack->count && facts_of(rules, &entries[end])->managed)))
+			continue;
+		/* What a trampoline calls is a native method, even when the runtime holds it. */
+		for (size_t i = start; i < end; i++)
+			if (i + 1 == end || !facts_of(rules, &entries[i + 1])->trampoline)
+				entries[i].kind = FRAME_ART;
+	}
+}
+
+static void drop_art_frames(stack_vec *stack)
+{
+	size_t kept = 0;
+
+	VEC_FOR_EACH (entry, stack)
+		if (entry->kind != FRAME_ART)
+			stack->items[kept++] = *entry;
+	stack->count = kept;
+}
+
+/* ART enters a method's JIT code from its interpreted self, which is no recursion. */
+static bool repeats_caller(const struct stack_rules *rules, const stack_vec *stack, size_t level)
+{
+	const struct frame_facts *facts = facts_of(rules, &stack->items[level]);
+
+	return facts->merged && level + 1 < stack->count &&
+	       stack->items[level + 1].frame->function == facts->method->function;
+}
+
+static void show_stack(struct stack_rules *rules, stack_vec *stack)
+{
+	stack_vec shown = rules->scratch;
+
+	shown.count = 0;
+	for (size_t level = 0; level < stack->count; level++) {
+		struct stack_entry entry = stack->items[level];
+		const struct frame_facts *facts = facts_of(rules, &entry);
+
+		if (repeats_caller(rules, stack, level))
+			continue;
+		for (uint32_t i = 0; i < facts->shown_count; i++) {
+			entry.frame = rules->shown.items[facts->first_shown + i];
+			vec_push(&shown, entry);
+		}
+	}
+	rules->scratch = *stack;
+	*stack = shown;
+}
+
+void stack_rules_apply(struct stack_rules *rules, bool java_is_settled, stack_vec *stack)
+{
+	const struct source_context *context = rules->context;
+
+	if (!context->tables.has_managed_code && !java_is_settled && !rules->removed.count &&
+	    !rules->proguard.entries.count && !context->needs.inlined_frames &&
+	    !context->needs.source_lines)
+		return;
+	study_stack(rules, stack);
+	if (context->tables.has_managed_code && !java_is_settled)
+		mark_art_frames(rules, stack);
+	if (!rules->show_art_frames)
+		drop_art_frames(stack);
+	show_stack(rules, stack);
+}

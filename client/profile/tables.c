@@ -1,0 +1,153 @@
+#include "client/profile/tables.h"
+
+#include <inttypes.h>
+
+#include "client/symbols/dso.h"
+#include "common/base/text.h"
+
+/* Every item starts with its uint32_t id. */
+static void *intern(struct intern_table *table, struct trie_node key, const void *item, size_t size)
+{
+	uint32_t id = trie_add(&table->keys, key.parent, key.tag, key.value) - 1;
+
+	if (id == table->items.count) {
+		vec_push(&table->items, xmemdup(item, size));
+		memcpy(table->items.items[id], &id, sizeof id);
+	}
+	return table->items.items[id];
+}
+
+static void intern_table_deinit(struct intern_table *table)
+{
+	VEC_FOR_EACH (item, &table->items)
+		free(*item);
+	vec_deinit(&table->items);
+	trie_deinit(&table->keys);
+}
+
+void tables_deinit(struct profile_tables *tables)
+{
+	intern_table_deinit(&tables->events);
+	intern_table_deinit(&tables->threads);
+	intern_table_deinit(&tables->files);
+	intern_table_deinit(&tables->functions);
+	intern_table_deinit(&tables->frames);
+	intern_table_deinit(&tables->mappings);
+	trie_deinit(&tables->long_keys);
+	names_deinit(&tables->names);
+}
+
+/* Replaces a text by its stored copy, and returns that copy's number. */
+static uint32_t keep_name(struct profile_tables *tables, const char **text)
+{
+	uint32_t number = names_add(&tables->names, *text);
+
+	*text = names_text(&tables->names, number);
+	return number;
+}
+
+struct profile_event *tables_event(struct profile_tables *tables, const struct profile_event *event)
+{
+	struct profile_event kept = *event;
+	struct trie_node key = { .tag = keep_name(tables, &kept.name) };
+
+	return intern(&tables->events, key, &kept, sizeof kept);
+}
+
+const struct profile_thread *tables_thread(struct profile_tables *tables, uint32_t pid,
+					   uint32_t tid, const char *name, const char *process_name)
+{
+	struct profile_thread thread = {
+		.pid = pid, .tid = tid, .name = name, .process_name = process_name
+	};
+	struct trie_node key = { .value = (uint64_t)pid << 32 | tid };
+
+	key.parent = keep_name(tables, &thread.name);
+	key.tag = keep_name(tables, &thread.process_name);
+	return intern(&tables->threads, key, &thread, sizeof thread);
+}
+
+const struct profile_file *tables_file(struct profile_tables *tables, const char *path,
+				       struct dso *dso)
+{
+	struct profile_file file = { .path = path, .dso = dso };
+	struct trie_node key = { .tag = keep_name(tables, &file.path), .value = (uintptr_t)dso };
+
+	if (dso)
+		file.build_id = *dso_build_id(dso);
+	else
+		file.unknown = text_equal(path, "unknown");
+	return intern(&tables->files, key, &file, sizeof file);
+}
+
+const struct profile_file *tables_unknown_file(struct profile_tables *tables)
+{
+	return tables_file(tables, "unknown", NULL);
+}
+
+const struct profile_mapping *tables_mapping(struct profile_tables *tables,
+					     const struct profile_file *file, uint64_t start,
+					     uint64_t end, uint64_t file_offset)
+{
+	struct profile_mapping mapping = {
+		.file = file, .start = start, .end = end, .file_offset = file_offset
+	};
+	uint32_t part = trie_add(&tables->long_keys, 0, file->id, file_offset);
+	struct trie_node key = { .parent = trie_add(&tables->long_keys, part, 0, end - start),
+				 .value = start };
+
+	return intern(&tables->mappings, key, &mapping, sizeof mapping);
+}
+
+const struct profile_function *tables_function(struct profile_tables *tables,
+					       const struct profile_function *function)
+{
+	struct profile_function kept = *function;
+	struct trie_node key = { .parent = function->file->id,
+				 .value = function->kind == FRAME_JIT ? 0 : function->address };
+
+	key.tag = keep_name(tables, &kept.name) << 1 | (function->kind == FRAME_KERNEL);
+	keep_name(tables, &kept.mangled_name);
+	tables->has_managed_code |= kept.kind == FRAME_JIT || kept.kind == FRAME_INTERPRETED;
+	return intern(&tables->functions, key, &kept, sizeof kept);
+}
+
+const struct profile_function *tables_symbol_function(struct profile_tables *tables,
+						      const struct profile_file *file,
+						      enum frame_kind kind,
+						      const struct symbol *symbol)
+{
+	return tables_function(tables, &(struct profile_function){ .file = file,
+								   .name = symbol_name(symbol),
+								   .mangled_name = symbol->raw_name,
+								   .named = true,
+								   .kind = kind,
+								   .address = symbol->address,
+								   .size = symbol->size });
+}
+
+const struct profile_function *tables_unnamed_function(struct profile_tables *tables,
+						       const struct profile_file *file,
+						       enum frame_kind kind, uint64_t vaddr)
+{
+	struct profile_function function = { .file = file, .kind = kind, .name = "unknown" };
+	AUTO_FREE char *name = NULL;
+
+	if (tables->unnamed != UNNAMED_UNKNOWN) {
+		name = xasprintf(tables->unnamed == UNNAMED_SHOW_IP ? "%s[+%" PRIx64 "]" :
+								      "%s+0x%" PRIx64,
+				 text_basename(file->path), vaddr);
+		function.name = name;
+		function.address = vaddr;
+	}
+	function.mangled_name = function.name;
+	return tables_function(tables, &function);
+}
+
+struct profile_frame *tables_frame(struct profile_tables *tables, const struct profile_frame *frame,
+				   uint32_t variant)
+{
+	struct trie_node key = { frame->function->id, variant, frame->vaddr };
+
+	return intern(&tables->frames, key, frame, sizeof *frame);
+}

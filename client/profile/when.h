@@ -1,0 +1,20 @@
+/* Points in time as people write them after --since and --until. */
+#pragma once
+
+#include <stdint.h>
+
+#include "common/base/error.h"
+
+/*
+ * Gives nanoseconds since the epoch, as `now` is, for any of:
+ *   10m                        that long before now; the unit is needed
+ *   14:05[:30[.5]]             local time, the last one that is not after now
+ *   2025-03-01[T14:05[:30[.5]]][Z|+01:00]   ISO 8601, local without a zone
+ *   1740837930[.5]             seconds since the epoch
+ */
+bool when_parse(const char *text, uint64_t now, uint64_t *wall_ns, struct error *err);
+
+#define WHEN_TEXT_SIZE 48
+
+/* Local time in a form that when_parse() takes, to the millisecond. Returns `text`. */
+const char *when_format(uint64_t wall_ns, char text[WHEN_TEXT_SIZE]);
