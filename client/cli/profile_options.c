@@ -1,6 +1,9 @@
 #include "client/cli/profile_options.h"
 
+#include <errno.h>
 #include <inttypes.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 /* Files that left fewer samples than this without a name are not worth a line. */
 #define UNNAMED_PERCENT_MIN 1.0
@@ -142,4 +145,43 @@ int profile_command_finish(struct profile *profile)
 		say("the profile holds no samples");
 	tell_of_unnamed_files(profile);
 	return EXIT_DONE;
+}
+
+static bool is_same_file(const char *a, const char *b)
+{
+	struct stat first, second;
+
+	return stat(a, &first) == 0 && S_ISREG(first.st_mode) && stat(b, &second) == 0 &&
+	       first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+}
+
+static bool is_input(const struct profile_options *options, const char *path)
+{
+	VEC_FOR_EACH (input, &options->inputs)
+		if (is_same_file(*input, path))
+			return true;
+	return !options->inputs.count && is_same_file("perf.data", path);
+}
+
+int output_command_open(const struct invocation *invocation, const struct profile_options *options,
+			const char *path, bool binary, struct output *output)
+{
+	struct error err;
+
+	if (path && is_input(options, path))
+		return fail_usage(invocation, "%s is an input: give -o another name", path);
+	if (!output_open(output, path, &err))
+		return fail(&err);
+	if (binary && isatty(output->fd))
+		return fail_usage(invocation, "this format is not for a terminal: give -o FILE");
+	return EXIT_DONE;
+}
+
+int output_command_finish(struct output *output, int code)
+{
+	struct error err;
+
+	if (code != EXIT_DONE || output_finish(output, &err))
+		return code;
+	return err.code == EPIPE ? EXIT_FAILED : fail(&err);
 }

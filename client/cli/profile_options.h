@@ -17,6 +17,7 @@
 
 #include "client/cli/command.h"
 #include "client/cli/symbol_options.h"
+#include "client/export/output.h"
 #include "client/profile/profile.h"
 
 extern const struct option_spec input_option_specs[]; /* struct profile_options */
@@ -41,3 +42,10 @@ int profile_command_open(const struct invocation *invocation, const struct profi
 			 const struct profile_needs *needs, struct profile **profile);
 /* After the last sample. Also tells of lost samples and of files left without names. */
 int profile_command_finish(struct profile *profile);
+
+/* Opens -o's file, or standard output for NULL. Refuses an input, and binary data for a terminal.
+ */
+int output_command_open(const struct invocation *invocation, const struct profile_options *options,
+			const char *path, bool binary, struct output *output);
+/* Takes the exit code so far. After a failure, a file is left as it was. */
+int output_command_finish(struct output *output, int code);

@@ -14,4 +14,5 @@ struct profile;
 void folded_deinit(struct folded *folded);
 void folded_add(struct folded *folded, const struct profile_sample *sample, uint64_t weight);
 /* The samples' profile gives the names. */
-void folded_write(const struct folded *folded, const struct profile *profile, struct output *output);
+void folded_write(const struct folded *folded, const struct profile *profile,
+		  struct output *output);

@@ -18,8 +18,9 @@ static int open_replacement(struct output *output, const struct stat *earlier)
 	output->final_path = resolved ? resolved : xstrdup(output->name);
 
 	const char *base = text_basename(output->final_path);
-	AUTO_FREE char *path = xasprintf("%.*s.perfc-%ld-%x", (int)(base - output->final_path),
-					 output->final_path, (long)getpid(), (unsigned)monotonic_ns());
+	AUTO_FREE char *path =
+		xasprintf("%.*s.perfc-%ld-%x", (int)(base - output->final_path), output->final_path,
+			  (long)getpid(), (unsigned)monotonic_ns());
 	int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
 
 	if (fd < 0)
@@ -75,7 +76,8 @@ void output_deinit(struct output *output)
 
 bool output_flush(struct output *output)
 {
-	if (!output->write_error && !write_full(output->fd, output->buffer.data, output->buffer.size))
+	if (!output->write_error &&
+	    !write_full(output->fd, output->buffer.data, output->buffer.size))
 		output->write_error = errno;
 	output->buffer.size = 0;
 	return !output->write_error;

@@ -117,8 +117,8 @@ void pprof_add(struct pprof *pprof, const struct profile_sample *sample)
 	total->samples++;
 	total->weight += sample->period;
 	pprof->first_time = MIN(pprof->first_time, sample->time);
-	pprof->last_time =
-		MAX(pprof->last_time, sample->time + (sample->state == CPU_ON ? 0 : sample->period));
+	pprof->last_time = MAX(pprof->last_time,
+			       sample->time + (sample->state == CPU_ON ? 0 : sample->period));
 }
 
 static void compress_plain(struct encoder *encoder, int flush)
@@ -138,7 +138,8 @@ static void compress_plain(struct encoder *encoder, int flush)
 
 static void emit(struct encoder *encoder, const Pprof__Profile *part)
 {
-	pprof__profile__pack(part, bytes_extend(&encoder->plain, pprof__profile__get_packed_size(part)));
+	pprof__profile__pack(part,
+			     bytes_extend(&encoder->plain, pprof__profile__get_packed_size(part)));
 	if (encoder->plain.size >= CHUNK)
 		compress_plain(encoder, Z_NO_FLUSH);
 }
@@ -189,7 +190,8 @@ static uint64_t mapping_of(struct encoder *encoder, const struct profile_frame *
 
 	if (!map_get(&encoder->mappings, mapping->id)) {
 		vec_push(&encoder->mapping_list, mapping);
-		map_put_number(&encoder->mappings, mapping->id, (uint32_t)encoder->mapping_list.count);
+		map_put_number(&encoder->mappings, mapping->id,
+			       (uint32_t)encoder->mapping_list.count);
 	}
 	return map_get_number(&encoder->mappings, mapping->id);
 }
@@ -222,8 +224,8 @@ static const struct context *collect_stack(struct encoder *encoder, uint32_t nod
 
 	encoder->stack.count = 0;
 	while (call_tree_kind(tree, node) != CALL_NODE_LABEL) {
-		const struct profile_frame *frame =
-			profile_frame(encoder->pprof->profile, (uint32_t)call_tree_value(tree, node));
+		const struct profile_frame *frame = profile_frame(
+			encoder->pprof->profile, (uint32_t)call_tree_value(tree, node));
 
 		location = trie_add(&encoder->locations, location, 0, frame->id);
 		vec_push(&encoder->frames, frame);
@@ -232,7 +234,8 @@ static const struct context *collect_stack(struct encoder *encoder, uint32_t nod
 			continue;
 		if (!map_get(&encoder->written_locations, location)) {
 			map_put_number(&encoder->written_locations, location, 1);
-			emit_location(encoder, location, encoder->frames.items, encoder->frames.count);
+			emit_location(encoder, location, encoder->frames.items,
+				      encoder->frames.count);
 		}
 		vec_push(&encoder->stack, location);
 		location = 0;
@@ -259,7 +262,8 @@ static void add_label(struct encoder *encoder, struct labels *labels, const char
 }
 
 /* As text: pprof takes a number for a quantity, and would add pids up. */
-static void add_id_label(struct encoder *encoder, struct labels *labels, const char *key, uint32_t id)
+static void add_id_label(struct encoder *encoder, struct labels *labels, const char *key,
+			 uint32_t id)
 {
 	char text[16];
 
@@ -329,7 +333,8 @@ static void emit_header(struct encoder *encoder, const struct profile_event *eve
 		header.period = (int64_t)(total.weight / total.samples);
 		header.duration_nanos = (int64_t)(pprof->last_time - pprof->first_time);
 		if (info->has_wall_clock)
-			header.time_nanos = (int64_t)(pprof->first_time + (uint64_t)info->wall_offset);
+			header.time_nanos =
+				(int64_t)(pprof->first_time + (uint64_t)info->wall_offset);
 	}
 	emit(encoder, &header);
 	if (*info->command)
@@ -353,7 +358,8 @@ static void emit_types(struct encoder *encoder)
 
 		AUTO_FREE char *count_name = xasprintf("%s_samples", event->name);
 		const char *name = type_name(profile_info(pprof->profile), event, used <= 1);
-		Pprof__ValueType count = value_type(encoder, used > 1 ? count_name : "samples", false);
+		Pprof__ValueType count =
+			value_type(encoder, used > 1 ? count_name : "samples", false);
 		Pprof__ValueType weight = value_type(encoder, name, event->in_nanoseconds);
 
 		EMIT_ITEM(encoder, sample_type, &count);

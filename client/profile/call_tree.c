@@ -82,7 +82,7 @@ static void link_children(struct call_tree *tree)
 	for (uint32_t node = 1; node <= call_tree_size(tree); node++)
 		vec_push(&order, (struct ranked_node){ nodes[node].total.weight, node });
 	vec_sort(&order, compare_lightest_first);
-	VEC_FOR_EACH(each, &order) {
+	VEC_FOR_EACH (each, &order) {
 		struct call_node *parent = &nodes[call_tree_parent(tree, each->node)];
 
 		nodes[each->node].next_sibling = parent->first_child;
@@ -94,7 +94,7 @@ static void link_children(struct call_tree *tree)
 void call_tree_finish(struct call_tree *tree)
 {
 	cover_nodes(tree);
-	VEC_FOR_EACH(node, &tree->nodes)
+	VEC_FOR_EACH (node, &tree->nodes)
 		*node = (struct call_node){ .self = node->self, .total = node->self };
 	for (uint32_t node = call_tree_size(tree); node; node--) {
 		struct call_node *parent = &tree->nodes.items[call_tree_parent(tree, node)];

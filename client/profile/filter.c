@@ -77,7 +77,8 @@ static bool add_ids(struct map *ids, const char *option, const string_vec *lists
 
 		do {
 			if (!word || !parse_u32(word, &id))
-				return error_set(err, "%s: '%s' is not a list of numbers such as 12,34",
+				return error_set(err,
+						 "%s: '%s' is not a list of numbers such as 12,34",
 						 option, *list);
 			map_put_number(ids, id, 1);
 		} while ((word = text_next_word(&rest, ", ")));
@@ -193,7 +194,8 @@ bool filter_fail_empty_window(const struct filter *filter, uint64_t first, uint6
 		filter->until < UINT64_MAX ? when_format(filter->until, texts[1]) : "the end";
 
 	if (first > last)
-		return error_set(err, "no samples from %s to %s: the profile has none", since, until);
+		return error_set(err, "no samples from %s to %s: the profile has none", since,
+				 until);
 	return error_set(err, "no samples from %s to %s: the profile's run from %s to %s", since,
 			 until, when_format(first, texts[2]), when_format(last, texts[3]));
 }
@@ -264,8 +266,10 @@ static unsigned judge_function(struct filter *filter, const struct profile_funct
 
 	if (!*verdict)
 		*verdict = FUNCTION_JUDGED |
-			   (regex_list_matches(&filter->focus, function->name) ? FUNCTION_FOCUSED : 0) |
-			   (regex_list_matches(&filter->ignore, function->name) ? FUNCTION_IGNORED : 0);
+			   (regex_list_matches(&filter->focus, function->name) ? FUNCTION_FOCUSED :
+										 0) |
+			   (regex_list_matches(&filter->ignore, function->name) ? FUNCTION_IGNORED :
+										  0);
 	return *verdict;
 }
 

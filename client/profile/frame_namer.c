@@ -96,7 +96,8 @@ static void look_up(struct frame_namer *namer, const struct address_space *space
 		frame.vaddr = mapping_vaddr(mapping, link->address);
 		frame.symbol = dso_find_symbol(code->dso, frame.vaddr);
 	} else {
-		found->mapping = tables_mapping(tables, tables_unknown_file(tables), 0, UINT64_MAX, 0);
+		found->mapping =
+			tables_mapping(tables, tables_unknown_file(tables), 0, UINT64_MAX, 0);
 	}
 
 	const struct profile_file *file = found->mapping->file;

@@ -50,7 +50,8 @@ bool java_is_runtime(const struct profile_function *function)
 
 bool java_leaf_depends_on_callers(const struct profile_function *function)
 {
-	return java_is_runtime(function) || (function->kind == FRAME_JIT && java_is_managed(function));
+	return java_is_runtime(function) ||
+	       (function->kind == FRAME_JIT && java_is_managed(function));
 }
 
 char *java_bare_name(const char *name)

@@ -234,7 +234,8 @@ static void apply_mmap(struct machine *machine, const struct record *record)
 	if (mode == MISC_GUEST_KERNEL || mode == MISC_GUEST_USER)
 		return;
 	if (mode != MISC_KERNEL) {
-		struct process *process = machine_thread(machine, record->pid, record->tid)->process;
+		struct process *process =
+			machine_thread(machine, record->pid, record->tid)->process;
 
 		add_mapping(&process->space, user_code(machine, record), mmap->start, end,
 			    mmap->file_offset);

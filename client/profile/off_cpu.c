@@ -71,8 +71,8 @@ void off_cpu_mark_woken(struct off_cpu_tracker *tracker, uint32_t tid,
 	if (!stretch || stretch->sample.waker || stretch->sample.state != CPU_OFF_BLOCKED ||
 	    !waker->depth)
 		return;
-	stretch->waker =
-		(struct profile_waker){ waker->thread, waker->time, copy_stack(waker), waker->depth };
+	stretch->waker = (struct profile_waker){ waker->thread, waker->time, copy_stack(waker),
+						 waker->depth };
 	stretch->sample.waker = &stretch->waker;
 }
 

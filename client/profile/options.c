@@ -5,8 +5,10 @@
 #include "common/base/text.h"
 
 static const char *const mode_names[] = {
-	[OFF_CPU_DEFAULT] = "",	       [OFF_CPU_ON_ONLY] = "on-cpu",
-	[OFF_CPU_OFF_ONLY] = "off-cpu",	     [OFF_CPU_BOTH] = "on-off-cpu",
+	[OFF_CPU_DEFAULT] = "",
+	[OFF_CPU_ON_ONLY] = "on-cpu",
+	[OFF_CPU_OFF_ONLY] = "off-cpu",
+	[OFF_CPU_BOTH] = "on-off-cpu",
 	[OFF_CPU_MIXED] = "mixed-on-off-cpu",
 };
 

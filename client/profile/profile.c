@@ -362,16 +362,16 @@ static void tell_of_switch(struct profile *profile, const struct lane *lane)
 {
 	const struct profile_needs *needs = &profile->context.needs;
 	const struct profile_sample *change = &lane->item.sample;
-	struct profile_sample moment = {
-		.thread = change->thread, .time = item_time(lane), .cpu = change->cpu
-	};
+	struct profile_sample moment = { .thread = change->thread,
+					 .time = item_time(lane),
+					 .cpu = change->cpu };
 
 	if (filter_clip_to_window(profile->filter, profile->info.wall_offset, &moment) &&
 	    keeps_place(profile, lane, &moment, change->time))
-		needs->context_switch(needs->context,
-				      &(struct profile_switch){ shown_thread(profile, moment.thread),
-								moment.time, moment.cpu,
-								change->state });
+		needs->context_switch(
+			needs->context,
+			&(struct profile_switch){ shown_thread(profile, moment.thread), moment.time,
+						  moment.cpu, change->state });
 }
 
 static bool mode_keeps(enum off_cpu_mode mode, const struct profile_sample *sample)
@@ -515,7 +515,8 @@ static const char *why_unnamed(const struct profile_file *file)
 {
 	if (file->unknown)
 		return "the profile does not say what was mapped at these addresses";
-	return file->dso ? dso_why_unnamed(file->dso) : "the profile holds no name for these addresses";
+	return file->dso ? dso_why_unnamed(file->dso) :
+			   "the profile holds no name for these addresses";
 }
 
 static int compare_most_samples_first(const void *left, const void *right)

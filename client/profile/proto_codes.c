@@ -7,7 +7,8 @@
 enum { NATIVE_METHOD, INTERPRETED_METHOD, JIT_METHOD, ART_METHOD };
 
 const char *const proto_meta_keys[PROTO_META_COUNT] = { "app_package_name", "app_type",
-							"android_sdk_version", "android_build_type" };
+							"android_sdk_version",
+							"android_build_type" };
 
 static const struct {
 	const char *name;

@@ -16,21 +16,23 @@ static bool view(struct proto_file *file, uint64_t offset, size_t size, struct c
 {
 	if (offset > file->input.size || size > file->input.size - offset)
 		return false;
-	if (offset < file->window_offset || offset + size > file->window_offset + file->window.size) {
+	if (offset < file->window_offset ||
+	    offset + size > file->window_offset + file->window.size) {
 		size_t wanted = MAX(size, WINDOW_SIZE);
 
 		file->window.size = 0;
 		file->window_offset = offset;
 
-		ssize_t got = pread_full(file->input.fd, bytes_extend(&file->window, wanted), wanted,
-					 offset);
+		ssize_t got = pread_full(file->input.fd, bytes_extend(&file->window, wanted),
+					 wanted, offset);
 
 		file->window.size = got < 0 ? 0 : (size_t)got;
 	}
 
 	struct cursor window = bytes_cursor(&file->window);
 
-	return cursor_seek(&window, offset - file->window_offset) && cursor_slice(&window, size, bytes);
+	return cursor_seek(&window, offset - file->window_offset) &&
+	       cursor_slice(&window, size, bytes);
 }
 
 bool proto_file_init(struct proto_file *file, struct input_file *input, struct error *err)
@@ -47,8 +49,9 @@ bool proto_file_init(struct proto_file *file, struct input_file *input, struct e
 	    !cursor_skip(&header, strlen(PROTO_FILE_MAGIC)) || !cursor_u16(&header, &version))
 		return error_set(err, "%s ends within its header", input->name);
 	if (version != PROTO_FILE_VERSION)
-		return error_set(err, "%s is of version %u of report_sample.proto; perfc reads version %d",
-				 input->name, version, PROTO_FILE_VERSION);
+		return error_set(
+			err, "%s is of version %u of report_sample.proto; perfc reads version %d",
+			input->name, version, PROTO_FILE_VERSION);
 	return true;
 }
 

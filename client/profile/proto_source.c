@@ -111,11 +111,11 @@ static void list_file(struct proto_source *self, const ReportSample__File *file)
 	struct listed_file *listed = add_file(self, file->id, file->path ? file->path : "unknown");
 
 	for (size_t i = 0; i < file->n_symbol; i++) {
-		const char *mangled = i < file->n_mangled_symbol ? file->mangled_symbol[i] :
-								   file->symbol[i];
+		const char *mangled =
+			i < file->n_mangled_symbol ? file->mangled_symbol[i] : file->symbol[i];
 
-		vec_push(&listed->symbols,
-			 (struct listed_symbol){ keep(self, file->symbol[i]), keep(self, mangled) });
+		vec_push(&listed->symbols, (struct listed_symbol){ keep(self, file->symbol[i]),
+								   keep(self, mangled) });
 	}
 }
 
@@ -134,8 +134,9 @@ static void name_processes(struct proto_source *self)
 		const struct profile_thread *leader = map_get(&self->threads, thread->pid);
 
 		if (leader)
-			slot->value = (void *)tables_thread(&self->context->tables, thread->pid,
-							    thread->tid, thread->name, leader->name);
+			slot->value =
+				(void *)tables_thread(&self->context->tables, thread->pid,
+						      thread->tid, thread->name, leader->name);
 	}
 }
 
@@ -294,8 +295,9 @@ static bool read_sample(struct proto_source *self, const ReportSample__Sample *r
 	if (sample->event->role == EVENT_OFF_CPU)
 		sample->state = CPU_OFF_BLOCKED;
 	if (recorded->unwinding_result) {
-		self->failure = (struct unwinding_failure){ recorded->unwinding_result->raw_error_code,
-							    recorded->unwinding_result->error_addr };
+		self->failure =
+			(struct unwinding_failure){ recorded->unwinding_result->raw_error_code,
+						    recorded->unwinding_result->error_addr };
 		sample->unwinding_failure = &self->failure;
 		sample->stack_end = proto_stack_end(recorded->unwinding_result->error_code);
 	}
@@ -306,9 +308,10 @@ static void read_switch(struct proto_source *self, const ReportSample__ContextSw
 			struct source_item *item)
 {
 	item->kind = ITEM_SWITCH;
-	item->sample = (struct profile_sample){ .thread = thread_of(self, change->thread_id),
-						.time = change->time,
-						.state = change->switch_on ? CPU_ON : CPU_OFF_BLOCKED };
+	item->sample =
+		(struct profile_sample){ .thread = thread_of(self, change->thread_id),
+					 .time = change->time,
+					 .state = change->switch_on ? CPU_ON : CPU_OFF_BLOCKED };
 }
 
 static bool seek_next(struct proto_source *self)
@@ -392,7 +395,10 @@ struct sample_source *proto_source_new(struct source_context *context, struct in
 		.meta = find_meta,
 		.free = free_source,
 		.name = input->name,
-		.info = { .hostname = "", .device = "", .kernel_release = "", .command = "",
+		.info = { .hostname = "",
+			  .device = "",
+			  .kernel_release = "",
+			  .command = "",
 			  .clock = "monotonic" },
 		.java_is_settled = true,
 	};

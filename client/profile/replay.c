@@ -157,9 +157,9 @@ static const struct profile_thread *name_thread(struct replay *replay, struct th
 	const char *fallback = process->pid ? "unknown" : "swapper";
 	const char *process_name = *process->name ? process->name : fallback;
 
-	thread->extra = (void *)tables_thread(&replay->context->tables, process->pid, thread->tid,
-					      *thread->name ? thread->name : process_name,
-					      process_name);
+	thread->extra =
+		(void *)tables_thread(&replay->context->tables, process->pid, thread->tid,
+				      *thread->name ? thread->name : process_name, process_name);
 	return thread->extra;
 }
 

@@ -54,7 +54,8 @@ enum frame_kind {
 
 struct profile_file {
 	uint32_t id;
-	/* As reports show it; "unknown" for addresses in no mapping. Equal paths, equal pointers. */
+	/* As reports show it; "unknown" for addresses in no mapping. Equal paths, equal pointers.
+	 */
 	const char *path;
 	bool unknown;
 	struct build_id build_id;

@@ -16,7 +16,8 @@ struct source_context {
 	struct profile_tables tables;
 	struct symbolizer *symbolizer;
 	struct profile_needs needs;
-	bool callers_matter; /* Some filter or rule looks past the leaf, even with needs.leaf_only. */
+	bool callers_matter; /* Some filter or rule looks past the leaf, even with needs.leaf_only.
+			      */
 	uint32_t source_count;
 };
 

@@ -97,7 +97,8 @@ static void collect_dex_methods(struct stack_rules *rules)
 		for (size_t i = 0; i < count; i++) {
 			const struct symbol *symbol = dso_symbol_at(dso, i);
 
-			if (names_add(&rules->dex_names, symbol->raw_name) == rules->dex_methods.count)
+			if (names_add(&rules->dex_names, symbol->raw_name) ==
+			    rules->dex_methods.count)
 				vec_push(&rules->dex_methods, symbol);
 		}
 	}
@@ -145,7 +146,8 @@ static void merge_method(struct stack_rules *rules, struct frame_facts *facts)
 	if (interpreted) {
 		facts->method = interpreted;
 		facts->merged = true;
-	} else if (!rules->context->needs.raw_jit_paths && java_is_old_jit_path(function.file->path)) {
+	} else if (!rules->context->needs.raw_jit_paths &&
+		   java_is_old_jit_path(function.file->path)) {
 		function.file = tables_file(&rules->context->tables, "[JIT cache]", NULL);
 		facts->method = with_function(rules, facts->method, &function);
 	}

@@ -1,0 +1,214 @@
+/* perfc export: a profile in the format of another tool. */
+#include "client/cli/profile_options.h"
+#include "client/export/firefox.h"
+#include "client/export/folded.h"
+#include "client/export/pprof.h"
+#include "common/base/text.h"
+
+enum weight { WEIGHT_DEFAULT, WEIGHT_SAMPLES, WEIGHT_PERIOD };
+
+struct options {
+	struct profile_options profile;
+	const struct format *format;
+	const char *output;
+	const char *event;
+	enum weight weight;
+	bool inlined;
+	bool not_inlined;
+};
+
+/* The samples that are to be exported. */
+struct selection {
+	struct profile *profile;
+	const struct profile_event *event; /* NULL for all. */
+	bool takes_first_event;
+	bool has_said;
+	bool by_period;
+};
+
+struct format {
+	const char *name;
+	bool binary;
+	bool has_one_value; /* It cannot keep events apart. */
+	bool inlined; /* By default. */
+	void (*write)(struct selection *selection, struct output *output);
+};
+
+static bool is_selected(struct selection *selection, const struct profile_sample *sample)
+{
+	if (!selection->event && selection->takes_first_event)
+		selection->event = sample->event;
+	if (!selection->event || sample->event == selection->event)
+		return true;
+	if (selection->takes_first_event && !selection->has_said)
+		say("the profile has several events: exporting %s; --event chooses another, such as %s",
+		    selection->event->name, sample->event->name);
+	selection->has_said = true;
+	return false;
+}
+
+static const struct profile_sample *next_sample(struct selection *selection)
+{
+	const struct profile_sample *sample;
+
+	while ((sample = profile_next(selection->profile)) && !is_selected(selection, sample))
+		continue;
+	return sample;
+}
+
+static void write_folded(struct selection *selection, struct output *output)
+{
+	AUTO(folded_deinit) struct folded folded = { 0 };
+
+	for (const struct profile_sample *sample; (sample = next_sample(selection));)
+		folded_add(&folded, sample, selection->by_period ? sample->period : 1);
+	folded_write(&folded, selection->profile, output);
+}
+
+static void write_pprof(struct selection *selection, struct output *output)
+{
+	struct pprof *pprof = pprof_new(selection->profile);
+
+	for (const struct profile_sample *sample; (sample = next_sample(selection));)
+		pprof_add(pprof, sample);
+	pprof_encode(pprof, &output->buffer);
+	pprof_free(pprof);
+}
+
+static void write_firefox(struct selection *selection, struct output *output)
+{
+	struct firefox *firefox = firefox_new(selection->profile);
+
+	for (const struct profile_sample *sample; (sample = next_sample(selection));)
+		firefox_add(firefox, sample);
+	firefox_write(firefox, output);
+	firefox_free(firefox);
+}
+
+static const struct format formats[] = {
+	{ "folded", .has_one_value = true, .write = write_folded },
+	{ "pprof", .binary = true, .inlined = true, .write = write_pprof },
+	{ "firefox", .inlined = true, .write = write_firefox },
+};
+
+static bool option_format(void *field, const char *value, struct error *err)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(formats); i++)
+		if (text_equal(value, formats[i].name)) {
+			*(const struct format **)field = &formats[i];
+			return true;
+		}
+	return error_set(err, "'%s' is not folded, pprof or firefox", value);
+}
+
+static bool option_weight(void *field, const char *value, struct error *err)
+{
+	if (!text_equal(value, "samples") && !text_equal(value, "period"))
+		return error_set(err, "'%s' is neither samples nor period", value);
+	*(enum weight *)field = text_equal(value, "samples") ? WEIGHT_SAMPLES : WEIGHT_PERIOD;
+	return true;
+}
+
+#define FIELD(field) offsetof(struct options, field)
+
+static const struct option_spec specs[] = {
+	{ "--format", "FORMAT", option_format, FIELD(format),
+	  "folded (for flame graph tools), pprof or firefox (for the Firefox Profiler)" },
+	{ "-o, --output", "FILE", option_string, FIELD(output),
+	  "where to write (default: standard output)" },
+	{ "--event", "NAME", option_string, FIELD(event),
+	  "only this event (default: all, but for folded the first that has a sample)" },
+	{ "--weight", "WHAT", option_weight, FIELD(weight),
+	  "what folded counts: samples or period (default: samples, but the period, in "
+	  "nanoseconds, for an off-CPU profile)" },
+	{ "--inline", NULL, option_flag, FIELD(inlined),
+	  "add inlined functions from debug information (default, but for folded)" },
+	{ "--no-inline", NULL, option_flag, FIELD(not_inlined),
+	  "read no debug information: no inlined functions and no source lines" },
+	{ 0 },
+};
+
+static const struct option_group groups[] = {
+	{ "Output", specs, 0 },
+	PROFILE_OPTION_GROUPS(FIELD(profile)),
+	{ 0 },
+};
+
+static int select_event(struct selection *selection, const char *name)
+{
+	AUTO(bytes_deinit) struct bytes known = { 0 };
+	struct error err;
+
+	for (uint32_t id = 0; id < profile_event_count(selection->profile); id++) {
+		const struct profile_event *event = profile_event(selection->profile, id);
+
+		if (text_equal(event->name, name))
+			selection->event = event;
+		bytes_printf(&known, "%s%s", id ? ", " : "", event->name);
+	}
+	if (selection->event)
+		return EXIT_DONE;
+	error_format(&err, 0, "the profile has no event '%s', only %s", name, bytes_string(&known));
+	return fail(&err);
+}
+
+static int check(const struct options *options, const struct invocation *invocation)
+{
+	if (!options->format)
+		return fail_usage(invocation, "give --format folded, pprof or firefox");
+	if (options->weight && !options->format->has_one_value)
+		return fail_usage(invocation, "--weight applies only to --format folded");
+	if (options->inlined && options->not_inlined)
+		return fail_usage(invocation, "--inline and --no-inline exclude each other");
+	return EXIT_DONE;
+}
+
+static int export(const struct options *options, struct profile *profile, struct output *output)
+{
+	const struct profile_info *info = profile_info(profile);
+	struct selection selection = {
+		.profile = profile,
+		/* Time on and off the CPU is of one kind, and adds up. */
+		.takes_first_event = options->format->has_one_value && !options->event &&
+				     !(info->off_cpu_mode == OFF_CPU_BOTH &&
+				       profile_event(profile, 0)->in_nanoseconds),
+		.by_period = options->weight ? options->weight == WEIGHT_PERIOD : info->off_cpu,
+	};
+	int code = options->event ? select_event(&selection, options->event) : EXIT_DONE;
+
+	if (code != EXIT_DONE)
+		return code;
+	options->format->write(&selection, output);
+	return profile_command_finish(profile);
+}
+
+static int run(void *parsed, const struct invocation *invocation)
+{
+	const struct options *options = parsed;
+	AUTO(profile_free_indirect) struct profile *profile = NULL;
+	AUTO(output_deinit) struct output output = { 0 };
+	int code = check(options, invocation);
+
+	if (code != EXIT_DONE)
+		return code;
+
+	struct profile_needs needs = { .inlined_frames =
+					       options->inlined || (options->format->inlined &&
+								    !options->not_inlined) };
+
+	code = profile_command_open(invocation, &options->profile, &needs, &profile);
+	if (code == EXIT_DONE)
+		code = output_command_open(invocation, &options->profile, options->output,
+					   options->format->binary, &output);
+	if (code == EXIT_DONE)
+		code = export(options, profile, &output);
+	return output_command_finish(&output, code);
+}
+
+const struct command command_export = {
+	.name = "export",
+	.summary = "Convert a profile to folded stacks, pprof or the Firefox Profiler's format",
+	.options = groups,
+	.options_size = sizeof(struct options),
+	.run = run,
+};
