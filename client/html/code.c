@@ -6,7 +6,7 @@
 #include "client/symbols/source_lines.h"
 
 /* Lines shown around those that belong to a function. */
-#define CONTEXT_LINES 3
+#define CONTEXT_LINES 2
 /* Lines of one function that lie further apart than this go into separate excerpts. */
 #define GAP_LINES_MAX 200
 

@@ -102,7 +102,7 @@ export class FlameView {
     return {
       label: func.name,
       color: functionColor(func, box.fn, false),
-      offCpuColor: box.offCpu ? functionColor(func, box.fn, true) : null,
+      offCpuColor: box.offCpu && func.library >= 0 ? functionColor(func, box.fn, true) : null,
       faded,
     };
   }

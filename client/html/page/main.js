@@ -136,5 +136,6 @@ class Page {
 loadData().then((data) => new Page(new App(data))).catch((/** @type {unknown} */ error) => {
   fill(document.body, h('p', 'message', `This report cannot be shown: ${error}. ` +
     'It needs a whole file, and Chrome 105, Firefox 121, Safari 16.4 or later.'));
+  document.body.ariaBusy = 'false';
   throw error;
 });

@@ -161,13 +161,16 @@ export class Timeline {
     const busiest = this.rows().slice(1, 1 + SCALE_TRACKS);
     const made = new Map(busiest.map((row) => [row, makeBars(app, row.track, layers, axis)]));
     const threadPeak = Math.max(...[...made.values()].map(({ peak }) => peak));
+    // Neighbouring samples overlap a little, but a thread cannot take more than all the time.
+    const wholeBar = app.data.events[app.event].isTime ? 1000 * (to - from) / axis.count : Infinity;
     const painted = new Set();
     this.drawRuler();
     return (row) => {
       if (painted.has(row)) return;
       painted.add(row);
       const bars = made.get(row) ?? makeBars(app, row.track, layers, axis);
-      const peak = row.track.thread < 0 ? bars.peak : Math.max(threadPeak, bars.peak);
+      const isOneThread = app.data.threads[row.track.thread]?.tid > 0;
+      const peak = Math.min(Math.max(threadPeak, bars.peak), isOneThread ? wholeBar : Infinity);
       paintBars(row.canvas, bars, { width, height: row.element.clientHeight - 2, peak });
     };
   }
