@@ -78,13 +78,13 @@ char *cache_path_of(const struct dso *dso)
 	return dso->device.fetched_path ? xstrdup(dso->device.fetched_path) : lasting_path(dso);
 }
 
-/* A list from earlier in the same boot lacks the modules that have been loaded since. */
+/* A list from earlier in the same boot lacks the modules and BPF programs loaded since. */
 static bool list_is_out_of_date(struct dso *kernel)
 {
 	VEC_FOR_EACH (dso, &kernel->symbolizer->dsos)
 		if ((*dso)->key.kernel == kernel && !kernel_lists_module(*dso))
 			return kernel->kernel->list_is_cached;
-	return false;
+	return kernel->kernel->list_is_cached && kernel->kernel->list_missed;
 }
 
 static bool should_fetch_list(struct dso *kernel)

@@ -8,11 +8,12 @@
 
 /*
  * Whether to fetch this dso of a stream: the device offers it, and the host has no copy. For
- * DSO_KERNEL, what is to be fetched is /proc/kallsyms; a module never needs anything.
+ * DSO_KERNEL, what is to be fetched is /proc/kallsyms; a module never needs anything. Ask
+ * about the kernel again after looking its addresses up: a cached list may have proved too old.
  */
 bool cache_should_fetch(struct dso *dso);
 
-/* Fetch before asking the dso for any name. Nothing shows in the cache until it is committed. */
+/* Look-ups use the file from its commit on. Nothing shows in the cache until it is committed. */
 struct cache_writer *cache_writer_new(struct dso *dso, struct error *err);
 bool cache_writer_add(struct cache_writer *writer, const void *data, size_t size,
 		      struct error *err);

@@ -204,7 +204,10 @@ static const struct symbol *find_in_kernel(struct dso *kernel, uint64_t vaddr)
 
 	if (kernel->symbolizer->vmlinux || !kernel_list(kernel)->entries.count)
 		symbol = find_in_files(kernel, vaddr);
-	return symbol ? symbol : find_in(kernel, kernel_list(kernel), vaddr, 0);
+	if (!symbol)
+		symbol = find_in(kernel, kernel_list(kernel), vaddr, 0);
+	kernel->kernel->list_missed |= !symbol;
+	return symbol;
 }
 
 static const struct symbol *find_in_module(struct dso *module, uint64_t vaddr)

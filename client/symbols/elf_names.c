@@ -124,7 +124,8 @@ static uint8_t rank_of(const struct elf_symbol *symbol)
 	return (uint8_t)(symbol_rank_of_name(symbol->name) +
 			 (symbol->binding == ELF_BINDING_GLOBAL ? RANK_STRONG : 0) +
 			 (symbol->binding != ELF_BINDING_LOCAL ? RANK_EXPORTED : 0) +
-			 (is_function(symbol) ? RANK_FUNCTION : 0));
+			 (is_function(symbol) ? RANK_FUNCTION : 0) +
+			 (symbol->type == ELF_SYMBOL_INDIRECT_FUNCTION ? RANK_INDIRECT : 0));
 }
 
 /* The first string table, which can be very large, is moved and not copied. */

@@ -210,8 +210,9 @@ void kernel_name_in_module(struct dso *module, uint64_t vaddr)
 	uint64_t address = start + vaddr - dso_vaddr(module, &module->mapping, start);
 
 	if (kernel && address >= start && address < module->mapping.end &&
-	    !copy_to_module(module, &kernel->embedded, address))
-		copy_to_module(module, kernel_list(kernel), address);
+	    !copy_to_module(module, &kernel->embedded, address) &&
+	    !copy_to_module(module, kernel_list(kernel), address))
+		kernel->kernel->list_missed = true;
 }
 
 static uint64_t address_named(const struct symbol_table *table, const char *name)

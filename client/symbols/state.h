@@ -58,6 +58,7 @@ struct kernel {
 	struct kallsyms list;
 	bool list_sought;
 	bool list_is_cached; /* It was read at some earlier time of the same boot. */
+	bool list_missed; /* An address was not in it. */
 	const char *list_problem;
 	const char *boot_id;
 	uint64_t text_address; /* From a stream; 0 if unknown. */

@@ -14,6 +14,7 @@ enum symbol_rank {
 	RANK_UNDERSCORE = 4, /* Counted once for each leading underscore short of three. */
 	RANK_EXPORTED = 16,
 	RANK_FUNCTION = 32, /* As opposed to a label. */
+	RANK_INDIRECT = 64, /* Its address is its resolver's, by which a stub finds its name. */
 };
 
 struct symbol_entry {

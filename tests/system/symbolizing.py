@@ -16,8 +16,8 @@ BASE = 0x7F0000000000
 Load = namedtuple("Load", "offset address size")
 
 
-def ask(path, addresses, *options, **how):
-    done = run(BUILD / "tests" / "symbolize", *options, path, *addresses, **how)
+def ask(path, addresses, *options, prefix=()):
+    done = run(*prefix, BUILD / "tests" / "symbolize", *options, path, *addresses)
     return {**json.loads(done.stdout), "stderr": done.stderr}
 
 
@@ -43,6 +43,12 @@ def functions(path, machine="x86-64"):
     rows = (line.split() for line in run("readelf", "-Ws", path).stdout.splitlines())
     return {row[7]: (int(row[1], 16) & ~(machine in ("arm", "thumb")), int(row[2], 0))
             for row in rows if len(row) == 8 and row[3] == "FUNC" and row[2] != "0"}
+
+
+def objdump(path, function, machine="x86-64"):
+    address, size = functions(path, machine)[function]
+    return run(PREFIXES[machine] + "objdump", "-dw", "--no-show-raw-insn", path,
+               f"--start-address={address}", f"--stop-address={address + size}").stdout
 
 
 def build_id(path):

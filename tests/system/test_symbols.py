@@ -3,16 +3,14 @@ import os
 import random
 import re
 import shutil
-import socket
-import urllib.request
 import zipfile
 from pathlib import Path
 
 import pytest
 
 from tests.harness import WORKLOADS, run, wait_for, workload
-from tests.system.symbolizing import (KERNEL, MODULE, PREFIXES, SYMBOL_MAP, ask, ask_mapped, build,
-                                      build_id, functions, line_of, loads, names_in)
+from tests.system.symbolizing import (KERNEL, MODULE, SYMBOL_MAP, ask, ask_mapped, build, build_id,
+                                      functions, line_of, loads, names_in, objdump)
 
 SHARED = ("-shared", "-fPIC")
 WANTED = ["local_function", "exported_function"]
@@ -118,7 +116,7 @@ def test_every_byte_of_a_foreign_function_has_its_name(machine):
 
 def called_by(program, machine, function):
     """The last target of a direct call in a function, according to objdump."""
-    text = run(PREFIXES[machine] + "objdump", f"--disassemble={function}", program).stdout
+    text = objdump(program, function, machine)
     return int(re.findall(r"\t(?:call|blx?)\s+(\w+) <(?!__x86|local_)", text)[-1], 16)
 
 
@@ -282,30 +280,35 @@ def test_truncated_and_corrupt_files_cost_only_their_names():
     assert named == {True, False}
 
 
-def test_debuginfod_supplies_names_lines_and_code(spawn, work, monkeypatch):
+@pytest.mark.root
+def test_debuginfod_supplies_names_lines_and_code(spawn, monkeypatch):
     original = build(*SHARED, to="served/libnames.so")
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    url = f"http://127.0.0.1:{port}"
-    spawn("debuginfod", "-F", "-p", port, "-d", ":memory:", "-c", "1", "served")
+    # The server listens on every interface, so it gets a network that has only loopback.
+    server = spawn("unshare", "--net", "sh", "-c", "ip link set lo up && echo ready && "
+                   "exec debuginfod -F -p 8002 -d :memory: -c 1 served >/dev/null 2>&1")
+    assert server.stdout.readline() == "ready\n"
+    inside = ["nsenter", f"--target={server.pid}", "--net"]
+    assert names_in(ask_device(original, prefix=inside)) == [None, None]
+
+    monkeypatch.setenv("DEBUGINFOD_URLS", "http://127.0.0.1:8002")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
 
     def is_served():
-        try:
-            opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-            return opener.open(f"{url}/buildid/{build_id(original)}/debuginfo").read()
-        except OSError:
-            return None
+        found = run(*inside, "debuginfod-find", "debuginfo", build_id(original), code=None)
+        shutil.rmtree("cache", ignore_errors=True)
+        return found.returncode == 0
 
     wait_for(is_served, "debuginfod")
-    assert names_in(ask_device(original)) == [None, None]
-    monkeypatch.setenv("DEBUGINFOD_URLS", url)
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    answer = ask_device(original, "--lines", "--disassemble")
+    answer = ask_device(original, "--lines", "--disassemble", prefix=inside)
     assert names_in(answer) == WANTED
     assert all(place["frames"] and place["instructions"] for place in answer["places"])
     assert answer["stderr"].count("asking debuginfod") == 1
-    assert names_in(ask_device(build(*SHARED, "-O0"))) == [None, None]
+    other = build(*SHARED, "-O0")
+    assert names_in(ask_device(other, prefix=inside)) == [None, None]
+
+    monkeypatch.setenv("DEBUGINFOD_URLS", "http://127.0.0.1:1")
+    answer = ask_device(build(), "--lines", prefix=inside)
+    assert answer["stderr"].count("cannot download from debuginfod") == 1
 
 
 def test_perf_map_of_a_foreign_profile():
@@ -394,10 +397,7 @@ def test_a_module_is_named_by_kallsyms_and_by_its_file():
 
 
 def assert_inlined_frames(path, original, *options):
-    address = functions(original)["has_inlined_calls"][0]
-    text = run("objdump", "--disassemble=has_inlined_calls", original).stdout
-    store = int(re.search(r"(\w+):.*\$0x5eed", text)[1], 16)
-    assert store >= address
+    store = int(re.search(r"(\w+):.*\$0x5eed", objdump(original, "has_inlined_calls"))[1], 16)
     answer = ask_mapped(path, [store], "--lines", *options, like=original)
     header = "symbols/inlined.h"
     assert [(name, os.path.normpath(file), line)

@@ -1,0 +1,92 @@
+#include "client/symbols/demangle.h"
+#include "common/base/bytes.h"
+#include "tests/unit/unit.h"
+
+static void assert_demangles(const char *raw, const char *expected)
+{
+	AUTO_FREE char *name = demangle(raw);
+
+	assert_string_equal(name ? name : "(unchanged)", expected);
+}
+
+static void cxx_names(void **state)
+{
+	assert_demangles("_ZN3geo4GridIiLi3EEclEi", "geo::Grid<int, 3>::operator()(int)");
+	assert_demangles("_Z1fv.cold", "f() [clone .cold]");
+	assert_demangles("_Z1fIJidEEvDpOT_", "void f<int, double>(int&&, double&&)");
+	assert_demangles("_Znwm@plt", "operator new(unsigned long)@plt");
+	assert_demangles("__dl__ZN6soinfo4linkEv", "[linker]soinfo::link()");
+	assert_demangles("__dl_memcpy", "[linker]memcpy");
+}
+
+static void rust_names(void **state)
+{
+	assert_demangles("_ZN4core3ptr23drop_in_place$LT$u8$GT$17h0123456789abcdefE",
+			 "core::ptr::drop_in_place<u8>");
+	assert_demangles("_ZN3std2rt10lang_start17h0123456789abcdefE.llvm.1234",
+			 "std::rt::lang_start");
+	assert_demangles("_RNvNtCs1234_7mycrate3foo3bar", "mycrate::foo::bar");
+	assert_demangles("_RINvCs1234_7mycrate3fooNtC3std3CFGE", "mycrate::foo::<std::CFG>");
+}
+
+static void other_names_stay(void **state)
+{
+	const char *names[] = { "",	    "_",  "main",   "i",	  "_Z",
+				"_Zspoilt", "_R", "_start", "main.(*T).f" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+		assert_demangles(names[i], "(unchanged)");
+}
+
+static void long_names_are_demangled(void **state)
+{
+	AUTO(bytes_deinit) struct bytes raw = { 0 };
+	AUTO_FREE char *name = NULL;
+
+	bytes_text(&raw, "_Z1f");
+	for (int i = 0; i < 300; i++)
+		bytes_printf(&raw, "7Type%03d", i);
+	name = demangle(bytes_string(&raw));
+	assert_non_null(name);
+	assert_contains(name, "Type298, Type299)");
+}
+
+/* Template arguments of which each is twice as large as the one before. */
+static void add_doubling_types(struct bytes *raw, int first_substitution)
+{
+	static const char digits[] = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ";
+
+	bytes_text(raw, "1a");
+	for (int i = first_substitution; i < first_substitution + 60; i++)
+		bytes_printf(raw, "FvS%c%c_S%c%c_E", digits[i / 36], digits[i % 36], digits[i / 36],
+			     digits[i % 36]);
+}
+
+static void explosive_names_are_left_alone(void **state)
+{
+	AUTO(bytes_deinit) struct bytes raw = { 0 };
+
+	bytes_text(&raw, "_Z1f1bI");
+	add_doubling_types(&raw, 0);
+	bytes_text(&raw, "E");
+	assert_demangles(bytes_string(&raw), "(unchanged)");
+
+	raw.size = 0;
+	bytes_text(&raw, "_Z1fDp1bI");
+	add_doubling_types(&raw, 0);
+	bytes_text(&raw, "E");
+	assert_demangles(bytes_string(&raw), "(unchanged)");
+
+	raw.size = 0;
+	bytes_text(&raw, "_Z1f");
+	for (int i = 0; i < 4000; i++)
+		bytes_text(&raw, "P");
+	bytes_text(&raw, "i");
+	assert_demangles(bytes_string(&raw), "(unchanged)");
+
+	assert_demangles("_RNvMINvC1a1bFGzzzzzzzzzz_EuEu1c", "(unchanged)");
+}
+
+UNIT_MAIN(cmocka_unit_test(cxx_names), cmocka_unit_test(rust_names),
+	  cmocka_unit_test(other_names_stay), cmocka_unit_test(long_names_are_demangled),
+	  cmocka_unit_test(explosive_names_are_left_alone))
