@@ -83,8 +83,9 @@ void pprof_free(struct pprof *pprof)
 
 static uint32_t add_context(struct pprof *pprof, const struct profile_sample *sample)
 {
+	bool woken = sample->waker && !sample->waker->in_interrupt;
 	struct context context = { sample->event, sample->thread,
-				   sample->waker ? sample->waker->thread : NULL, sample->state };
+				   woken ? sample->waker->thread : NULL, sample->state };
 	uint64_t waker = context.waker ? (uint64_t)context.waker->id + 1 : 0;
 	uint32_t number = trie_add(&pprof->context_keys, context.thread->id, context.event->id,
 				   waker << 2 | context.state);

@@ -40,7 +40,16 @@ uint64_t mapping_vaddr(const struct mapping *mapping, uint64_t address)
 {
 	const struct code *code = mapping_code(mapping);
 
-	return code->absolute ? address : dso_vaddr(code->dso, mapping, address);
+	if (code->absolute)
+		return address;
+
+	uint64_t vaddr = dso_vaddr(code->dso, mapping, address);
+
+	/* Where nothing at all is known of a file, simpleperf counts from the mapping's start. */
+	if (code->guesses_like_simpleperf && dso_kind(code->dso) == DSO_ELF &&
+	    !dso_symbol_count(code->dso) && !dso_layout(code->dso).min_vaddr)
+		return address - mapping->start;
+	return vaddr;
 }
 
 static struct dso *make_dso(struct machine *machine, const char *path, enum dso_kind kind,
@@ -85,6 +94,7 @@ static struct code *code_at(struct machine *machine, const char *path, enum dso_
 	vec_resize(&machine->codes, 2 * machine->paths.texts.count);
 
 	struct code **slot = &machine->codes.items[first + absolute];
+	const struct perfdata_file *file = perfdata_find_file(machine->info, path);
 	const struct code *twin = machine->codes.items[first + !absolute];
 
 	if (!*slot) {
@@ -92,6 +102,8 @@ static struct code *code_at(struct machine *machine, const char *path, enum dso_
 		(*slot)->dso = twin ? twin->dso : make_dso(machine, path, kind, recorded_id);
 		(*slot)->path = dso_path((*slot)->dso);
 		(*slot)->absolute = absolute;
+		(*slot)->guesses_like_simpleperf = machine->info->producer == PRODUCER_SIMPLEPERF &&
+						   !(file && file->described);
 	}
 	return *slot;
 }
@@ -225,6 +237,21 @@ static struct code *user_code(struct machine *machine, const struct record *reco
 	return code_at(machine, mmap->path, DSO_ELF, &id, jit);
 }
 
+/* A merged file may hold several kernels, each followed by its modules. */
+static struct code *kernel_code(struct machine *machine, const char *path)
+{
+	const char *suffix = text_after(perfdata_plain_path(path), PERFDATA_KERNEL_PATH);
+
+	if (!suffix)
+		return code_at(machine, path, DSO_KERNEL_MODULE, NULL, false);
+
+	AUTO_FREE char *name = xstrndup(path, (size_t)(suffix - path));
+	struct code *code = code_at(machine, name, DSO_KERNEL, NULL, false);
+
+	machine->kernel = code->dso;
+	return code;
+}
+
 static void apply_mmap(struct machine *machine, const struct record *record)
 {
 	const struct mmap_record *mmap = &record->mmap;
@@ -242,11 +269,8 @@ static void apply_mmap(struct machine *machine, const struct record *record)
 		return;
 	}
 
-	const char *path =
-		text_after(mmap->path, PERFDATA_KERNEL_PATH) ? PERFDATA_KERNEL_PATH : mmap->path;
-
-	add_mapping(&machine->kernel_space, code_at(machine, path, DSO_KERNEL_MODULE, NULL, false),
-		    mmap->start, end, mmap->file_offset);
+	add_mapping(&machine->kernel_space, kernel_code(machine, mmap->path), mmap->start, end,
+		    mmap->file_offset);
 }
 
 /* Code that the kernel made, such as a BPF program. */
@@ -398,6 +422,11 @@ static enum stack_end add_unwound_callers(struct machine *machine,
 	if (!host_unwinder_run(machine->unwinder, &record->sample, layout->register_mask,
 			       &process->space, &result))
 		return STACK_NO_REGISTER;
+
+	/* Without the files, simpleperf's samples stay as simpleperf shows them. */
+	if (result.depth == 1 && result.end == STACK_NO_FILE &&
+	    machine->info->producer == PRODUCER_SIMPLEPERF)
+		return result.end;
 
 	/* The user's own leaf is there already, unless the sample fell in the kernel. */
 	size_t from = machine->links.items[machine->links.count - 1].in_kernel ? 0 : 1;

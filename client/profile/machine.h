@@ -15,6 +15,7 @@ struct code {
 	struct dso *dso;
 	const char *path; /* As the process saw it. */
 	bool absolute; /* Its symbols have run-time addresses. */
+	bool guesses_like_simpleperf;
 };
 
 static inline struct code *mapping_code(const struct mapping *mapping)

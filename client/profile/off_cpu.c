@@ -64,7 +64,7 @@ void off_cpu_mark_preempted(struct off_cpu_tracker *tracker, uint32_t tid)
 }
 
 void off_cpu_mark_woken(struct off_cpu_tracker *tracker, uint32_t tid,
-			const struct profile_sample *waker)
+			const struct profile_sample *waker, bool in_interrupt)
 {
 	struct stretch *stretch = map_get(&tracker->stretches, tid);
 
@@ -72,7 +72,7 @@ void off_cpu_mark_woken(struct off_cpu_tracker *tracker, uint32_t tid,
 	    !waker->depth)
 		return;
 	stretch->waker = (struct profile_waker){ waker->thread, waker->time, copy_stack(waker),
-						 waker->depth };
+						 waker->depth, in_interrupt };
 	stretch->sample.waker = &stretch->waker;
 }
 

@@ -19,7 +19,7 @@ void off_cpu_begin(struct off_cpu_tracker *tracker, const struct profile_sample 
 /* These two do nothing for a thread that is not off the CPU. */
 void off_cpu_mark_preempted(struct off_cpu_tracker *tracker, uint32_t tid);
 void off_cpu_mark_woken(struct off_cpu_tracker *tracker, uint32_t tid,
-			const struct profile_sample *waker);
+			const struct profile_sample *waker, bool in_interrupt);
 
 /* The thread's held sample with its length as period, valid until the next end; NULL if none. */
 const struct profile_sample *off_cpu_end(struct off_cpu_tracker *tracker, uint32_t tid,

@@ -290,7 +290,7 @@ static void follow_item(struct lane *lane, bool measures_off_cpu)
 		else if (sample->state == CPU_OFF_RUNNABLE)
 			off_cpu_mark_preempted(&lane->off_cpu, tid);
 	} else if (sample->event->role == EVENT_WAKEUP) {
-		off_cpu_mark_woken(&lane->off_cpu, item->woken_tid, sample);
+		off_cpu_mark_woken(&lane->off_cpu, item->woken_tid, sample, item->in_interrupt);
 	} else {
 		lane->ready[0] = off_cpu_end(&lane->off_cpu, tid, sample->time);
 		if (sample->event->role == EVENT_OFF_CPU)

@@ -21,7 +21,7 @@ struct profile_switch {
 
 /* What an output needs of the pipeline. Zeroed, it gets whole stacks without inlined frames. */
 struct profile_needs {
-	/* Only stack[0] will be looked at, so `depth` may be 1. Filters still see whole stacks. */
+	/* Only stack[0] matters, so `depth` may be 1, except in an off-CPU profile. */
 	bool leaf_only;
 	bool inlined_frames;
 	bool source_lines;

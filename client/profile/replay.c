@@ -7,11 +7,14 @@
 
 /* The bits of sched_switch's prev_state that say why a thread cannot run. */
 #define TASK_STATE_MASK 0xff
+/* The bits of a tracepoint's common_flags for a hard and a soft interrupt. */
+#define FLAGS_IN_INTERRUPT 0x18
 
 struct replay_event {
 	const struct profile_event *event;
 	/* An off-CPU event's prev_state, or a wakeup event's pid. May be NULL. */
 	const struct tracepoint_field *field;
+	const struct tracepoint_field *flags;
 };
 
 struct replay {
@@ -49,6 +52,8 @@ static struct replay_event describe_event(struct profile_tables *tables,
 	};
 	struct replay_event described = { tables_event(tables, &event) };
 
+	if (event.format)
+		described.flags = tracepoint_find_field(event.format, "common_flags");
 	if (event.format && event.role != EVENT_PLAIN)
 		described.field = tracepoint_find_field(
 			event.format, event.role == EVENT_WAKEUP ? "pid" : "prev_state");
@@ -188,8 +193,9 @@ static void read_stack(struct replay *replay, const struct perfdata_entry *entry
 {
 	const struct source_context *context = replay->context;
 	bool leaf_only = (context->needs.no_callers ||
-			  (context->needs.leaf_only && !context->callers_matter)) &&
-			 !replay->drops_kernel && item->sample.event->role != EVENT_WAKEUP;
+			  (context->needs.leaf_only && !context->callers_matter &&
+			   !replay->info->trace_offcpu)) &&
+			 !replay->drops_kernel;
 
 	name_stack(replay, entry, process, leaf_only, item);
 	if (leaf_only && !context->needs.no_callers &&
@@ -279,6 +285,10 @@ static void read_scheduling(const struct replay *replay, const struct replay_eve
 
 	if (event->event->role == EVENT_WAKEUP) {
 		item->woken_tid = known ? (uint32_t)value : 0;
+		item->in_interrupt = event->flags &&
+				     tracepoint_field_number(
+					     event->flags, item->sample.tracepoint_data, &value) &&
+				     (value & FLAGS_IN_INTERRUPT);
 		return;
 	}
 	/* Kernels before 4.17 tell of preemption only here. perfd's switch records always do. */

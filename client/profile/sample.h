@@ -114,6 +114,7 @@ struct profile_waker {
 	uint64_t time;
 	const struct stack_entry *stack; /* The leaf first. */
 	size_t depth;
+	bool in_interrupt; /* A timer or a device did it, and only happened to hit this thread. */
 };
 
 struct profile_branch {

@@ -30,6 +30,7 @@ struct source_item {
 	struct profile_sample sample;
 	stack_vec frames;
 	uint32_t woken_tid; /* In a sample of an EVENT_WAKEUP event; 0 if unknown. */
+	bool in_interrupt; /* Likewise. */
 };
 
 struct sample_source {
