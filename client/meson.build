@@ -1,7 +1,18 @@
 libdw = dependency('libdw', required: get_option('libdw'))
 config.set10('HAVE_LIBDW', libdw.found())
 
+# LLVM's demangler, so that C++ names are spelled as simpleperf spells them. It is linked in and
+# hidden, since the libraries are loaded into programs that have a C++ runtime of their own.
+llvm_directories = []
+foreach version : range(14, 25)
+  llvm_directories += '/usr/lib/llvm-@0@/lib'.format(version)
+endforeach
+cxxabi = cc.find_library('c++abi', static: true, dirs: llvm_directories, required: false)
+config.set10('HAVE_LLVM_DEMANGLER', cxxabi.found())
+
 client_needs = [
+  declare_dependency(dependencies: cxxabi,
+    link_args: cc.get_supported_link_arguments('-Wl,--exclude-libs,libc++abi.a:libiberty.a')),
   common,
   cc.find_library('iberty'),
   dependency('capstone'),

@@ -10,6 +10,7 @@
 #include <libiberty/demangle.h>
 
 #include "common/base/text.h"
+#include "config.h"
 
 /* Back-references let a short name expand exponentially, and libiberty works on the stack. */
 #define MANGLED_MAX 4096
@@ -137,6 +138,32 @@ static bool binders_are_affordable(const char *mangled)
 	return true;
 }
 
+#if HAVE_LLVM_DEMANGLER
+char *__cxa_demangle(const char *mangled, char *buffer, size_t *size, int *status);
+#else
+#define __cxa_demangle(...) NULL
+#endif
+
+/*
+ * simpleperf has LLVM's demangler, which spells lambdas and clones differently. It has no bounds of
+ * its own, so it gets only the names that libiberty has shown to be harmless.
+ */
+static bool append_cxx(const char *mangled, struct bytes *text)
+{
+	AUTO_FREE char *respelled = NULL;
+	size_t start = text->size;
+
+	if (!scopes_are_affordable(mangled) || !packs_are_affordable(mangled) ||
+	    !run(cplus_demangle_v3_callback, CXX_OPTIONS, mangled, text))
+		return false;
+	respelled = __cxa_demangle(mangled, NULL, NULL, &(int){ 0 });
+	if (respelled) {
+		text->size = start;
+		bytes_text(text, respelled);
+	}
+	return true;
+}
+
 static bool append_demangled(const char *mangled, struct bytes *text)
 {
 	if (strlen(mangled) > MANGLED_MAX)
@@ -147,9 +174,7 @@ static bool append_demangled(const char *mangled, struct bytes *text)
 	if (!text_after(mangled, "_Z"))
 		return false;
 	/* Rust's older names are also valid C++ names, which would show their escapes and hash. */
-	return run(rust_demangle_callback, 0, mangled, text) ||
-	       (scopes_are_affordable(mangled) && packs_are_affordable(mangled) &&
-		run(cplus_demangle_v3_callback, CXX_OPTIONS, mangled, text));
+	return run(rust_demangle_callback, 0, mangled, text) || append_cxx(mangled, text);
 }
 
 char *demangle(const char *raw_name)

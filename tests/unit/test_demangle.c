@@ -1,5 +1,6 @@
 #include "client/symbols/demangle.h"
 #include "common/base/bytes.h"
+#include "config.h"
 #include "tests/unit/unit.h"
 
 static void assert_demangles(const char *raw, const char *expected)
@@ -12,7 +13,7 @@ static void assert_demangles(const char *raw, const char *expected)
 static void cxx_names(void **state)
 {
 	assert_demangles("_ZN3geo4GridIiLi3EEclEi", "geo::Grid<int, 3>::operator()(int)");
-	assert_demangles("_Z1fv.cold", "f() [clone .cold]");
+	assert_demangles("_Z1fv.cold", HAVE_LLVM_DEMANGLER ? "f() (.cold)" : "f() [clone .cold]");
 	assert_demangles("_Z1fIJidEEvDpOT_", "void f<int, double>(int&&, double&&)");
 	assert_demangles("_Znwm@plt", "operator new(unsigned long)@plt");
 	assert_demangles("__dl__ZN6soinfo4linkEv", "[linker]soinfo::link()");

@@ -1,0 +1,157 @@
+/* perfc annotate: the hottest functions, line by line and instruction by instruction. */
+#include <inttypes.h>
+
+#include "client/annotate/text_view.h"
+#include "client/cli/annotate_options.h"
+#include "client/cli/profile_options.h"
+#include "common/base/regex.h"
+#include "common/base/text.h"
+
+struct options {
+	struct profile_options profile;
+	struct annotate_options annotate;
+	string_vec functions;
+};
+
+static const struct option_spec selection_specs[] = {
+	{ "--function", "REGEX", option_strings, offsetof(struct options, functions),
+	  "annotate the functions whose names match, however few their samples; may be repeated" },
+	{ 0 },
+};
+
+static const struct option_group groups[] = {
+	{ "Annotation", annotate_option_specs, offsetof(struct options, annotate) },
+	{ "Selection", selection_specs, 0 },
+	PROFILE_OPTION_GROUPS(offsetof(struct options, profile)),
+	{ 0 },
+};
+
+struct job {
+	const struct annotate_options *options;
+	regex_list functions;
+	struct annotator *annotator;
+	struct profile *profile;
+	VEC(struct tally) tallies; /* By event. */
+};
+
+static void job_deinit(struct job *job)
+{
+	VEC_FOR_EACH (tally, &job->tallies)
+		tally_deinit(tally);
+	vec_deinit(&job->tallies);
+	annotator_free(job->annotator);
+	profile_free(job->profile);
+	regex_list_deinit(&job->functions);
+}
+
+static void say_notice(void *context, const char *message)
+{
+	say("%s", message);
+}
+
+static bool is_chosen(const struct job *job, const struct tally *tally,
+		      const struct tallied_function *function)
+{
+	if (job->functions.count)
+		return regex_list_matches(&job->functions, function->function->name);
+	return 100.0 * (double)function->weights.total >=
+	       job->options->min_func_percent * (double)tally->weight;
+}
+
+/* Returns how many functions it printed. */
+static size_t print_event(const struct job *job, uint32_t event)
+{
+	struct tally *tally = &job->tallies.items[event];
+	struct text_view view = { job->annotator, job->options, tally->weight };
+	size_t printed = 0;
+
+	tally_sort(tally);
+	bytes_text(&view.out, "Event: ");
+	text_add_printable(&view.out, profile_event(job->profile, event)->name);
+	bytes_printf(&view.out, " (%" PRIu64 " samples)\n", tally->samples);
+	VEC_FOR_EACH (function, &tally->functions) {
+		if (!is_chosen(job, tally, *function) || ferror(stdout))
+			continue;
+		text_view_add(&view, *function);
+		fwrite(view.out.data, 1, view.out.size, stdout);
+		view.out.size = 0;
+		printed++;
+	}
+	if (printed)
+		putchar('\n');
+	bytes_deinit(&view.out);
+	return printed;
+}
+
+static const char *why_nothing_is_chosen(const struct job *job)
+{
+	bool sampled = false, tallied = false;
+
+	VEC_FOR_EACH (tally, &job->tallies) {
+		sampled |= tally->samples > 0;
+		tallied |= tally->functions.count > 0;
+	}
+	if (!sampled)
+		return "there are no samples";
+	if (!tallied && job->options->binary_filters.count)
+		return "no sampled binary matches --binary_filter";
+	if (!tallied)
+		return "the profile does not say which binaries ran; use the perf.data that it was made from";
+	return job->functions.count ? "no sampled function matches --function" :
+				      "no function reaches --min_func_percent";
+}
+
+static int annotate(struct job *job)
+{
+	const struct profile_sample *sample;
+	size_t printed = 0;
+	int code;
+
+	vec_resize(&job->tallies, profile_event_count(job->profile));
+	VEC_FOR_EACH (tally, &job->tallies)
+		tally->by_line = job->options->add_source_code;
+	while ((sample = profile_next(job->profile)))
+		tally_add(&job->tallies.items[sample->event->id], job->annotator, sample);
+	code = profile_command_finish(job->profile);
+	if (code != EXIT_DONE)
+		return code;
+	for (uint32_t event = 0; event < job->tallies.count; event++)
+		printed += print_event(job, event);
+	if (printed)
+		return EXIT_DONE;
+	say("nothing to annotate: %s", why_nothing_is_chosen(job));
+	return EXIT_FAILED;
+}
+
+static int annotate_run(void *parsed, const struct invocation *invocation)
+{
+	struct options *options = parsed;
+	struct annotate_options *wanted = &options->annotate;
+	AUTO(job_deinit) struct job job = { .options = wanted };
+	struct error err;
+	int code;
+
+	if (wanted->add_source_code && !wanted->source_dirs.count)
+		return fail_usage(invocation, "--add_source_code needs --source_dirs");
+	if (!wanted->add_source_code && !wanted->add_disassembly) {
+		wanted->add_source_code = wanted->source_dirs.count > 0;
+		wanted->add_disassembly = true;
+	}
+	VEC_FOR_EACH (pattern, &options->functions)
+		if (!regex_list_add(&job.functions, *pattern, REGEX_SEARCH, &err))
+			return fail_usage(invocation, "--function: %s", err.text);
+	job.annotator = annotator_new(wanted, say_notice, NULL, &err);
+	if (!job.annotator)
+		return fail(&err);
+	code = profile_command_open(invocation, &options->profile, NULL, &job.profile);
+	return code == EXIT_DONE ? annotate(&job) : code;
+}
+
+const struct command command_annotate = {
+	.name = "annotate",
+	.summary = "show samples by source line and instruction",
+	.options = groups,
+	.options_size = sizeof(struct options),
+	.defaults = &(const struct options){ .annotate.min_func_percent = 1 },
+	.run = annotate_run,
+};
