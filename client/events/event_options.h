@@ -37,3 +37,20 @@ extern const struct option_spec event_sampling_option_specs[];
 
 /* Finds what is wrong without asking a device. */
 bool event_options_check(const struct event_options *options, struct error *err);
+
+/* One event as the user chose it. The steps are NULL where none applies. */
+struct event_choice {
+	char *name; /* NULL for the default. */
+	const struct event_step *rate;
+	const struct event_step *cpus;
+	const char *filter;
+	bool joins_group;
+	bool is_counter;
+};
+
+typedef VEC(struct event_choice) event_choices;
+
+/* Applies the steps in order. There is always one choice at least; they borrow from `options`. */
+bool event_options_choose(const struct event_options *options, event_choices *choices,
+			  struct error *err);
+void event_choices_deinit(event_choices *choices);

@@ -8,27 +8,38 @@
 
 #include <poll.h>
 
-#include "common/base/error.h"
+#include "client/link/transport.h"
 #include "proto/session.pb-c.h"
 
 struct link;
-struct transport_options;
 
 /* Gets each reply that link_call() is not waiting for. It may send. A failure ends the link. */
 typedef bool link_handler(void *context, const Perfd__Reply *reply, struct error *err);
 
-/* Connects, agrees on a version, presents the token and asks what the device can do. */
+/*
+ * Connects, agrees on a version, presents the token and asks what the device can do. Every wait,
+ * now or later, ends the link with ECANCELED if where->cancelled says so.
+ */
 struct link *link_open(const struct transport_options *where, struct error *err);
+/* Lets go of the daemon. What the link has learnt stays, and all else fails. */
+void link_hang_up(struct link *link);
 void link_close(struct link *link);
+
+static inline void link_close_indirect(struct link **link)
+{
+	link_close(*link);
+}
 
 const Perfd__Device *link_device(const struct link *link);
 /* The daemon's name and version. */
 const char *link_software(const struct link *link);
-/* Whether the daemon was started for this link alone, on this machine. */
-bool link_is_private(const struct link *link);
-/* The bytes that have arrived, as they were on the wire. */
-uint64_t link_bytes_received(const struct link *link);
+struct transport *link_transport(const struct link *link);
 
+/* The bytes that have arrived, as they were on the wire: all, and those of Chunks. */
+uint64_t link_bytes_received(const struct link *link);
+uint64_t link_chunk_bytes_received(const struct link *link);
+
+/* Replies that come before there is a handler are kept for it. */
 void link_set_handler(struct link *link, link_handler *handler, void *context);
 
 /* Queues a request without waiting, and returns the id that it was given. */
@@ -49,3 +60,9 @@ int link_poll(const struct link *link, struct pollfd fds[LINK_POLL_FDS]);
 bool link_pump(struct link *link, struct error *err);
 /* link_pump() after a wait of at most `timeout_ms` (-1: no limit) for something to do. */
 bool link_wait(struct link *link, int timeout_ms, struct error *err);
+
+/* The shorter of two timeouts for poll(), where -1 is none. */
+static inline int poll_timeout_min(int a, int b)
+{
+	return a < 0 || (b >= 0 && b < a) ? b : a;
+}

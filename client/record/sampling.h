@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/base/options.h"
-#include "proto/stream.pb-c.h"
+#include "proto/session.pb-c.h"
 
 struct call_graph_option {
 	Perfd__CallGraph kind;
@@ -35,3 +35,10 @@ extern const struct option_spec sampling_option_specs[];
 extern const struct option_spec sampling_filter_option_specs[];
 
 bool sampling_options_check(const struct sampling_options *options, struct error *err);
+
+/* Fills in a Start request from options that were checked. It borrows from them. */
+void sampling_apply(const struct sampling_options *options, Perfd__Start *start);
+/* After sampling_apply(). */
+void sampling_exclude_pid(Perfd__Start *start, uint32_t pid);
+/* Frees what sampling_apply() gave the request. */
+void sampling_release(Perfd__Start *start);

@@ -1,0 +1,31 @@
+/* What the commands that talk to a device share: where it is, its messages, and Ctrl-C. */
+#pragma once
+
+#include "client/cli/command.h"
+#include "client/link/link.h"
+#include "client/record/listener.h"
+
+/* Prints notices, and passes on the output of a command that the daemon launched. */
+extern const struct capture_listener console_listener;
+
+/* Returns an exit code, and has said why if that is not EXIT_DONE. */
+int device_options(const struct invocation *invocation, struct transport_options *where);
+/* The same, and connects. */
+int device_connect(const struct invocation *invocation, struct link **link);
+
+/* Finds out before a capture, not after it, that a result has nowhere to go. Takes NULL and "-". */
+bool check_can_write(const char *path, struct error *err);
+
+/*
+ * From here on SIGINT, SIGTERM and SIGHUP are counted, and a closed pipe or a file over its limit
+ * is an error and not a signal. Returns a descriptor that a signal, SIGCHLD too, makes readable.
+ */
+int interrupts_catch(void);
+/* How often the user has asked to stop. It also drains that descriptor. */
+unsigned interrupts_count(void);
+/* Waits for the device end after one interrupt at first; from here on, only after a second. */
+void interrupts_tolerate_one(void);
+
+/* Shows a line on a terminal, in the place of the last one, until something else is said. */
+PRINTF_LIKE(1, 2) void progress_show(const char *format, ...);
+void progress_clear(void);

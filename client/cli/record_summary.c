@@ -1,0 +1,106 @@
+#include "client/cli/record_summary.h"
+
+#include <inttypes.h>
+
+#include "client/cli/device_command.h"
+#include "common/base/clock.h"
+
+/* Less than this is in --summary, but is not worth a line. */
+#define NOTABLE_PERCENT 1.0
+#define UNNAMED_LINES_MAX 5
+
+struct size_text {
+	char text[16];
+};
+
+static struct size_text size_text(uint64_t bytes)
+{
+	struct size_text size;
+	bool is_large = bytes >= MIB;
+
+	snprintf(size.text, sizeof size.text, "%.1f %s", (double)bytes / (is_large ? MIB : KIB),
+		 is_large ? "MiB" : "KiB");
+	return size;
+}
+
+static double seconds_of(const struct recording_summary *summary)
+{
+	return (double)summary->duration_ns / (double)NS_PER_SECOND;
+}
+
+static double percent_of(const struct recording_summary *summary, uint64_t samples)
+{
+	return summary->samples ? 100.0 * (double)samples / (double)summary->samples : 0;
+}
+
+void record_show_progress(const struct recording_summary *summary, const char *doing)
+{
+	progress_show("%s: %.0f s, %" PRIu64 " samples, %" PRIu64 " lost, %s received", doing,
+		      seconds_of(summary), summary->samples, summary->lost,
+		      size_text(summary->wire_bytes + summary->fetched_bytes).text);
+}
+
+static void say_losses(const struct recording_summary *summary)
+{
+	static const char *const meanings[LOSS_COUNT] = {
+		[LOSS_RING_FULL] =
+			"samples were lost because the kernel's buffer was full; raise -m, "
+			"lower -f, or copy less stack with --call-graph dwarf,BYTES",
+		[LOSS_SLOW_CLIENT] = "samples were lost because the link or this host did not keep "
+				     "up; lower -f",
+		[LOSS_KERNEL_DROPPED] = "samples were dropped by the kernel's driver for the event",
+		[LOSS_MALFORMED] = "samples were lost because the kernel's records were malformed",
+		[LOSS_SIDE_BAND] =
+			"records of mappings and threads were lost; short-lived processes "
+			"may lack names",
+		[LOSS_THROTTLES] = "times the kernel throttled sampling, so shares may be skewed; "
+				   "lower -f or raise -c",
+		[LOSS_SWITCHES] =
+			"context switches were lost because the link did not keep up; time "
+			"off the CPU is not exact",
+	};
+
+	for (int loss = 0; loss < LOSS_COUNT; loss++) {
+		if (summary->losses[loss] && meanings[loss])
+			say("%" PRIu64 " %s", summary->losses[loss], meanings[loss]);
+	}
+}
+
+static void say_gaps(const struct recording_summary *summary)
+{
+	for (int end = 0; end < STACK_END_COUNT; end++) {
+		double percent = percent_of(summary, summary->stack_ends[end]);
+
+		if (stack_is_broken(end) && percent >= NOTABLE_PERCENT)
+			say("%.1f%% of stacks lack callers: %s", percent,
+			    stack_end_description(end));
+	}
+	for (size_t i = 0; i < MIN(summary->unnamed.count, UNNAMED_LINES_MAX); i++) {
+		const struct recording_unnamed *file = &summary->unnamed.items[i];
+		double percent = percent_of(summary, file->samples);
+
+		if (percent >= NOTABLE_PERCENT)
+			say("%.1f%% of samples lack names in %s: %s", percent, file->path,
+			    file->reason);
+	}
+}
+
+void record_say_summary(const struct recording_summary *summary, const char *path)
+{
+	uint64_t unjudged =
+		summary->stack_ends[STACK_NOT_UNWOUND] + summary->stack_ends[STACK_KERNEL_WALK];
+	char stacks[48] = "";
+
+	say_losses(summary);
+	say_gaps(summary);
+	if (!summary->samples && !summary->lost)
+		say("no samples: %s", summary->losses[LOSS_FILTERED] ?
+					      "all were of other processes, or were filtered out" :
+					      "the target did not run, or the event did not occur");
+	/* Rounded down, so that 100% means all. */
+	if (summary->samples > unjudged)
+		snprintf(stacks, sizeof stacks, ", %.1f%% complete stacks",
+			 (int)(10 * percent_of(summary, summary->complete_stacks)) / 10.0);
+	say("%" PRIu64 " samples in %.1f s, %" PRIu64 " lost%s; wrote %s (%s)", summary->samples,
+	    seconds_of(summary), summary->lost, stacks, path, size_text(summary->file_bytes).text);
+}

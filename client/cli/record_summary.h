@@ -1,0 +1,8 @@
+/* What perfc says of a recording, as it runs and when it is over. */
+#pragma once
+
+#include "client/record/summary.h"
+
+void record_show_progress(const struct recording_summary *summary, const char *doing);
+/* Losses, throttling, broken stacks and missing names, and then the closing line. */
+void record_say_summary(const struct recording_summary *summary, const char *path);

@@ -1,0 +1,33 @@
+/* What a device says about its events. Each part is asked for once, when it is first needed. */
+#pragma once
+
+#include "client/link/link.h"
+#include "common/base/names.h"
+
+/* Set `link` and zero the rest. */
+struct catalog {
+	struct link *link;
+	Perfd__Reply *pmus;
+	Perfd__Reply *tracepoints;
+	VEC(Perfd__Reply *) formats;
+	struct names formatted; /* Numbered as `formats` is. */
+};
+
+void catalog_deinit(struct catalog *catalog);
+
+/* The catalog owns these; Catalog.Kind in session.proto tells what they hold. NULL on failure. */
+const Perfd__Entries *catalog_pmus(struct catalog *catalog, struct error *err);
+const Perfd__Entries *catalog_tracepoints(struct catalog *catalog, struct error *err);
+const Perfd__Entries *catalog_format(struct catalog *catalog, const char *tracepoint,
+				     struct error *err);
+
+/* A copy of an entry's text, or NULL if there is no such entry. */
+char *entries_text(const Perfd__Entries *entries, const char *name);
+
+/* For each event, why it cannot be opened, or NULL if it can. */
+typedef VEC(char *) event_problems;
+
+/* Has the device try to open each event. `problems` must be empty. */
+bool catalog_probe(struct catalog *catalog, Perfd__Event *const *events, size_t count,
+		   event_problems *problems, struct error *err);
+void event_problems_deinit(event_problems *problems);

@@ -1,0 +1,231 @@
+#include "client/events/event_list.h"
+
+#include <errno.h>
+#include <fnmatch.h>
+
+#include "client/events/builtin.h"
+#include "client/events/supported.h"
+
+enum { EVENTS_MAX = 1024 };
+
+static const char *const default_counters[] = {
+	"cpu-cycles",	"stalled-cycles-frontend", "stalled-cycles-backend",
+	"instructions", "branch-instructions",	   "branch-misses",
+	"task-clock",	"context-switches",	   "page-faults",
+};
+
+struct builder {
+	struct event_list *list;
+	const struct event_options *options;
+	enum event_use use;
+	struct catalog *catalog;
+};
+
+static bool has_cpu(const uint32_t *cpus, size_t count, uint32_t cpu)
+{
+	for (size_t i = 0; i < count; i++) {
+		if (cpus[i] == cpu)
+			return true;
+	}
+	return false;
+}
+
+/* Narrows the event to those of the chosen CPUs that have its PMU. */
+static bool set_cpus(struct event_list *list, Perfd__Event *event, const char *chosen,
+		     struct error *err)
+{
+	u32_vec cpus = { 0 };
+	size_t kept = 0;
+
+	parse_cpu_list(chosen, &cpus);
+	VEC_FOR_EACH (cpu, &cpus) {
+		if (event->n_cpus && !has_cpu(event->cpus, event->n_cpus, *cpu))
+			continue;
+		if (!has_cpu(list->cpus.items, list->cpus.count, *cpu))
+			vec_push(&list->cpus, *cpu);
+		cpus.items[kept++] = *cpu;
+	}
+	free(event->cpus);
+	event->cpus = cpus.items;
+	event->n_cpus = kept;
+	return kept ||
+	       error_set(err, "none of the CPUs %s has the event '%s'", chosen, event->name);
+}
+
+static void set_rate(Perfd__Event *event, const struct event_step *rate)
+{
+	if (rate)
+		*(rate->kind == STEP_PERIOD ? &event->period : &event->frequency) = rate->number;
+	else if (event->type == ATTR_TRACEPOINT)
+		event->period = 1;
+	else
+		event->frequency = DEFAULT_FREQUENCY;
+}
+
+static Perfd__Event *add_event(const struct builder *builder, const char *name,
+			       const struct event_choice *choice, struct error *err)
+{
+	if (builder->list->events.count == EVENTS_MAX) {
+		error_format(err, 0, "more than %d events are chosen", EVENTS_MAX);
+		return NULL;
+	}
+
+	Perfd__Event *event = event_resolve(builder->catalog, name, err);
+
+	if (!event) {
+		if (err->code == ENOENT)
+			suggest_event(builder->catalog, name, err);
+		return NULL;
+	}
+	vec_push(&builder->list->events, event);
+	event->joins_group = choice->joins_group;
+	if (choice->filter)
+		event->tracepoint_filter = (char *)choice->filter;
+	if (builder->use == EVENTS_SAMPLED && !choice->is_counter) {
+		set_rate(event, choice->rate);
+		event->branch_sample_type = builder->options->branch_sample_type;
+	}
+	return !choice->cpus || set_cpus(builder->list, event, choice->cpus->text, err) ? event :
+											  NULL;
+}
+
+static bool add_matching_tracepoints(const struct builder *builder,
+				     const struct event_choice *choice, struct error *err)
+{
+	size_t length = event_name_base_length(choice->name), before = builder->list->events.count;
+	AUTO_FREE char *pattern = xstrndup(choice->name, length);
+	const Perfd__Entries *all = catalog_tracepoints(builder->catalog, err);
+
+	if (!all)
+		return false;
+	for (size_t i = 0; i < all->n_entries; i++) {
+		if (fnmatch(pattern, all->entries[i]->name, 0) != 0)
+			continue;
+
+		AUTO_FREE char *name =
+			xasprintf("%s%s", all->entries[i]->name, choice->name + length);
+
+		if (!add_event(builder, name, choice, err))
+			return false;
+	}
+	return builder->list->events.count > before ||
+	       error_code(err, ENOENT, "no tracepoint matches '%s' (see 'perfc list')", pattern);
+}
+
+/* Adds those of the events that the device can open. */
+static bool add_if_supported(const struct builder *builder, const char *const *names, size_t count,
+			     const struct event_choice *choice, struct error *err)
+{
+	AUTO(event_problems_deinit) event_problems problems = { 0 };
+	event_vec *events = &builder->list->events;
+
+	for (size_t i = 0; i < count; i++) {
+		if (!add_event(builder, names[i], choice, err))
+			return false;
+	}
+	if (!catalog_probe(builder->catalog, events->items, count, &problems, err))
+		return false;
+	events->count = 0;
+	for (size_t i = 0; i < count; i++) {
+		if (problems.items[i])
+			event_free(events->items[i]);
+		else
+			events->items[events->count++] = events->items[i];
+	}
+	return true;
+}
+
+static bool add_default(const struct builder *builder, const struct event_choice *choice,
+			struct error *err)
+{
+	const struct event_options *options = builder->options;
+	bool counted = builder->use == EVENTS_COUNTED;
+
+	if (options->trace_off_cpu || options->trace_wakeups)
+		return add_event(builder, "cpu-clock", choice, err);
+	if (options->branch_sample_type)
+		return add_event(builder, "cpu-cycles", choice, err);
+	if (!add_if_supported(builder, default_counters, counted ? ARRAY_SIZE(default_counters) : 1,
+			      choice, err))
+		return false;
+	if (builder->list->events.count)
+		return true;
+	/* If nothing opens at all, the start will fail and say why. */
+	builder->list->lacks_cycles = !counted;
+	return add_event(builder, counted ? "task-clock" : "cpu-clock", choice, err);
+}
+
+static bool add_choice(const struct builder *builder, const struct event_choice *choice,
+		       struct error *err)
+{
+	if (!choice->name)
+		return add_default(builder, choice, err);
+	if (event_name_is_tracepoint(choice->name) && strpbrk(choice->name, "*?["))
+		return add_matching_tracepoints(builder, choice, err);
+	return add_event(builder, choice->name, choice, err);
+}
+
+static bool add_scheduler_event(const struct builder *builder, const char *name,
+				Perfd__Event__Role role, const struct event_choice *clock,
+				struct error *err)
+{
+	struct event_choice choice = { .cpus = clock->cpus };
+	Perfd__Event *event = add_event(builder, name, &choice, err);
+
+	if (!event)
+		return error_prefix(err, "cannot trace time off the CPU");
+	event->role = role;
+	return true;
+}
+
+/* What every kernel has, or lists, is left for the start to judge: probing it only costs time. */
+static bool check_support(const struct builder *builder, struct error *err)
+{
+	VEC_FOR_EACH (each, &builder->list->events) {
+		AUTO(event_problems_deinit) event_problems problems = { 0 };
+		Perfd__Event event = **each, *alone = &event;
+		bool plain = !event.branch_sample_type;
+
+		if (plain && (event.type == ATTR_SOFTWARE || event.type == ATTR_TRACEPOINT))
+			continue;
+		event.joins_group = false;
+		if (!catalog_probe(builder->catalog, &alone, 1, &problems, err))
+			return false;
+		if (!problems.items[0])
+			continue;
+		error_format(err, ENOTSUP, "%s", problems.items[0]);
+		if (plain)
+			suggest_event(builder->catalog, event.name, err);
+		return false;
+	}
+	return true;
+}
+
+bool event_list_resolve(struct event_list *list, const struct event_options *options,
+			enum event_use use, struct catalog *catalog, struct error *err)
+{
+	struct builder builder = { list, options, use, catalog };
+	AUTO(event_choices_deinit) event_choices choices = { 0 };
+
+	if (!event_options_choose(options, &choices, err))
+		return false;
+	VEC_FOR_EACH (choice, &choices) {
+		if (!add_choice(&builder, choice, err))
+			return false;
+	}
+	if ((options->trace_off_cpu || options->trace_wakeups) &&
+	    !add_scheduler_event(&builder, "sched:sched_switch", PERFD__EVENT__ROLE__ROLE_OFF_CPU,
+				 choices.items, err))
+		return false;
+	if (options->trace_wakeups &&
+	    !add_scheduler_event(&builder, "sched:sched_waking", PERFD__EVENT__ROLE__ROLE_WAKEUP,
+				 choices.items, err))
+		return false;
+	return check_support(&builder, err);
+}
+
+void event_list_deinit(struct event_list *list)
+{
+	event_vec_deinit(&list->events);
+	vec_deinit(&list->cpus);
+}

@@ -1,0 +1,21 @@
+/* Turns an event's name, with its modifiers, into the kernel's numbers. */
+#pragma once
+
+#include "client/events/catalog.h"
+
+/* These judge by the spelling alone. */
+bool event_name_is_tracepoint(const char *name);
+bool event_name_is_clock(const char *name);
+/* The length of a name without its modifiers. */
+size_t event_name_base_length(const char *name);
+
+/*
+ * A new event with no rate, named as simpleperf spells it. A name that the device does not know
+ * gives ENOENT.
+ */
+Perfd__Event *event_resolve(struct catalog *catalog, const char *name, struct error *err);
+void event_free(Perfd__Event *event);
+
+typedef VEC(Perfd__Event *) event_vec;
+
+void event_vec_deinit(event_vec *events);

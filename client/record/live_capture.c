@@ -1,0 +1,227 @@
+#include "client/record/live_capture.h"
+
+#include <stdarg.h>
+
+#include "common/wire/framing.h"
+
+/* Without signals, nothing pollable tells of a command's exit while its children live on. */
+#define COMMAND_CHECK_MS 100
+/* The kernel reports an exit to the daemon a little before the parent can reap it. */
+#define REAP_PATIENCE_MS 1000
+
+void live_capture_notice(const struct live_capture *capture, const char *format, ...)
+{
+	char text[2048];
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(text, sizeof text, format, arguments);
+	va_end(arguments);
+	if (capture->listener.notice)
+		capture->listener.notice(capture->listener.context, text);
+}
+
+bool live_capture_connect(struct live_capture *capture, const struct transport_options *where,
+			  const struct target_options *target,
+			  const struct capture_listener *listener, struct error *err)
+{
+	struct transport_options merged = target_transport(target, where);
+
+	*capture = (struct live_capture){ .target = target };
+	if (listener)
+		capture->listener = *listener;
+	capture->catalog.link = capture->link = link_open(&merged, err);
+	return capture->link;
+}
+
+bool live_capture_resolve(struct live_capture *capture, const struct event_options *options,
+			  enum event_use use, struct error *err)
+{
+	return event_list_resolve(&capture->events, options, use, &capture->catalog, err);
+}
+
+static void set_fault(struct live_capture *capture, const char *text)
+{
+	if (!capture->has_fault)
+		error_format(&capture->fault, 0, "%s", text);
+	capture->has_fault = true;
+}
+
+/* Once all samples are in, losing the link costs only the files that were still to come. */
+static void disconnect(struct live_capture *capture, const char *why)
+{
+	if (!capture->has_ended)
+		set_fault(capture, why);
+	capture->is_disconnected = true;
+}
+
+static void take_end(struct live_capture *capture, const Perfd__End *end)
+{
+	capture->has_ended = true;
+	capture->reason = end->reason;
+	capture->launched_command_exited = end->command_exited && capture->target->command;
+	capture->launched_exit_code = (int)(end->command_exit_code & 0xff);
+	if (end->reason == PERFD__END__REASON__REASON_FAULT)
+		set_fault(capture, *end->message ? end->message : "perfd reported a fault");
+}
+
+static bool handle_reply(void *context, const Perfd__Reply *reply, struct error *err)
+{
+	struct live_capture *capture = context;
+	const struct capture_listener *listener = &capture->listener;
+
+	if (reply->kind_case == PERFD__REPLY__KIND_NOTICE) {
+		live_capture_notice(capture, "%s", reply->notice->message);
+		return true;
+	}
+	if (reply->kind_case == PERFD__REPLY__KIND_OUTPUT) {
+		if (listener->output && reply->output->data.len)
+			listener->output(listener->context,
+					 reply->output->is_stderr ||
+						 capture->command_output_to_stderr,
+					 reply->output->data.data, reply->output->data.len);
+		return true;
+	}
+	if (reply->id && reply->id == capture->stop_request)
+		return capture->has_ended ||
+		       error_set(err, "perfd did not stop when it was asked to");
+	if (!capture->handler(capture->context, reply, err))
+		return false;
+	if (reply->kind_case == PERFD__REPLY__KIND_END)
+		take_end(capture, reply->end);
+	return true;
+}
+
+static bool call_for_state(struct live_capture *capture, Perfd__Request *request, struct error *err)
+{
+	Perfd__Reply *reply = link_call(capture->link, request, PERFD__REPLY__KIND_STATE, err);
+	bool answered = reply;
+
+	wire_free(reply);
+	return answered;
+}
+
+static bool request_start(struct live_capture *capture, Perfd__Start start, struct error *err)
+{
+	AUTO(target_message_deinit) struct target_message target;
+	Perfd__Request request = PERFD__REQUEST__INIT;
+
+	target_message_init(&target, capture->target, (uint32_t)capture->command.pid);
+	start.target = &target.message;
+	start.events = capture->events.events.items;
+	start.n_events = capture->events.events.count;
+	start.cpus = capture->events.cpus.items;
+	start.n_cpus = capture->events.cpus.count;
+	start.no_inherit = capture->target->no_inherit;
+	start.duration_ns = capture->target->duration_ns;
+	request.kind_case = PERFD__REQUEST__KIND_START;
+	request.start = &start;
+	if (perfd__request__get_packed_size(&request) + sizeof request.id > WIRE_REQUEST_MAX)
+		return error_set(err, "the targets, events and filters take more than %zu KiB",
+				 WIRE_REQUEST_MAX / KIB);
+	return call_for_state(capture, &request, err);
+}
+
+bool live_capture_start(struct live_capture *capture, Perfd__Start *start, link_handler *handler,
+			void *context, struct error *err)
+{
+	struct transport *transport = link_transport(capture->link);
+	const char *const *argv = capture->target->command;
+	bool forks = argv && argv[0] && transport_is_private(transport);
+
+	if ((forks && !local_command_fork(&capture->command, argv,
+					  capture->command_output_to_stderr, err)) ||
+	    !request_start(capture, *start, err) ||
+	    (forks && !local_command_release(&capture->command, err)) ||
+	    !transport_launch_app(transport, err)) {
+		local_command_deinit(&capture->command);
+		return false;
+	}
+	capture->has_started = true;
+	capture->handler = handler;
+	capture->context = context;
+	link_set_handler(capture->link, handle_reply, capture);
+	if (capture->events.lacks_cycles)
+		live_capture_notice(capture,
+				    "the device cannot sample cpu-cycles; using cpu-clock");
+	return true;
+}
+
+static int command_timeout(const struct live_capture *capture)
+{
+	return capture->command.pid && !capture->stop_request ? COMMAND_CHECK_MS : -1;
+}
+
+int live_capture_poll(const struct live_capture *capture, struct pollfd fds[LINK_POLL_FDS])
+{
+	int timeout = poll_timeout_min(link_poll(capture->link, fds), command_timeout(capture));
+
+	return capture->is_disconnected ? 0 : timeout;
+}
+
+void live_capture_pump(struct live_capture *capture, int timeout_ms)
+{
+	struct error err;
+
+	if (capture->is_disconnected)
+		return;
+	if (timeout_ms ? !link_wait(capture->link,
+				    poll_timeout_min(timeout_ms, command_timeout(capture)), &err) :
+			 !link_pump(capture->link, &err))
+		disconnect(capture, err.text);
+	else if (local_command_has_exited(&capture->command, 0))
+		live_capture_stop(capture);
+}
+
+bool live_capture_set_paused(struct live_capture *capture, bool paused, struct error *err)
+{
+	Perfd__Request request = PERFD__REQUEST__INIT;
+	Perfd__Empty empty = PERFD__EMPTY__INIT;
+
+	if (!live_capture_is_running(capture) || capture->stop_request)
+		return error_set(err, "the capture is not running");
+	request.kind_case = paused ? PERFD__REQUEST__KIND_PAUSE : PERFD__REQUEST__KIND_RESUME;
+	*(paused ? &request.pause : &request.resume) = &empty;
+	return call_for_state(capture, &request, err);
+}
+
+void live_capture_stop(struct live_capture *capture)
+{
+	Perfd__Request request = PERFD__REQUEST__INIT;
+	Perfd__Empty empty = PERFD__EMPTY__INIT;
+
+	if (!live_capture_is_running(capture) || capture->stop_request)
+		return;
+	request.kind_case = PERFD__REQUEST__KIND_STOP;
+	request.stop = &empty;
+	capture->stop_request = link_send(capture->link, &request);
+}
+
+void live_capture_abandon(struct live_capture *capture)
+{
+	disconnect(capture, "gave up waiting for perfd to stop");
+}
+
+bool live_capture_command_exited(struct live_capture *capture, int *exit_code)
+{
+	const struct target_options *target = capture->target;
+	bool is_dying = capture->has_ended && !target->processes.count && !target->threads.count &&
+			capture->reason == PERFD__END__REASON__REASON_TARGET_EXITED;
+
+	if (!capture->command.name) {
+		*exit_code = capture->launched_exit_code;
+		return capture->launched_command_exited;
+	}
+	if (!local_command_has_exited(&capture->command, is_dying ? REAP_PATIENCE_MS : 0))
+		return false;
+	*exit_code = capture->command.exit_code;
+	return true;
+}
+
+void live_capture_deinit(struct live_capture *capture)
+{
+	local_command_deinit(&capture->command);
+	link_close(TAKE(capture->link));
+	event_list_deinit(&capture->events);
+	catalog_deinit(&capture->catalog);
+}

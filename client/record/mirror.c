@@ -1,0 +1,240 @@
+#include "client/record/mirror.h"
+
+#include "common/base/text.h"
+
+/* Processes never say that they have gone. Forgetting them all costs only repeated records. */
+#define RECORDS_MAX (1u << 20)
+#define NO_PID UINT32_MAX
+
+/* Linux's numbers. */
+enum { LINUX_PROT_READ_EXEC = 5, LINUX_MAP_PRIVATE = 2 };
+
+struct perfdata_entry mirror_entry(const struct mirror *mirror, enum record_type type,
+				   uint16_t misc)
+{
+	const struct segment_row *row = mirror->row;
+
+	return (struct perfdata_entry){ .record = { .header = { .type = type, .misc = misc },
+						    .pid = row->thread->pid,
+						    .tid = row->thread->tid,
+						    .cpu = row->cpu,
+						    .time = row->time } };
+}
+
+static bool emit(struct mirror *mirror, const struct perfdata_entry *entry, struct error *err)
+{
+	mirror->records++;
+	return mirror->sink(mirror->context, entry, err);
+}
+
+static bool emit_name(struct mirror *mirror, struct thread *thread, const char *name, uint16_t misc,
+		      struct error *err)
+{
+	struct perfdata_entry entry = mirror_entry(mirror, RECORD_COMM, misc);
+
+	if (!misc && text_equal(thread->name, name))
+		return true;
+	thread_rename(thread, name);
+	entry.record.tid = thread->tid;
+	entry.record.comm = name;
+	return emit(mirror, &entry, err);
+}
+
+/* Without a FORK, perf would leave a reused tid in the process that had it before. */
+static struct thread *find_thread(struct mirror *mirror, uint32_t tid, struct error *err)
+{
+	uint32_t pid = mirror->row->thread->pid;
+	const struct thread *known = process_table_find_thread(&mirror->table, tid);
+
+	if (known && known->process->pid != pid) {
+		struct perfdata_entry entry = mirror_entry(mirror, RECORD_FORK, 0);
+
+		entry.record.tid = tid;
+		entry.record.parent.pid = entry.record.parent.tid = tid == pid ? 0 : pid;
+		if (!emit(mirror, &entry, err))
+			return NULL;
+	}
+	return process_table_thread(&mirror->table, pid, tid);
+}
+
+/* Some readers keep a process's mappings over an exec, so what they covered stays suspect. */
+static void begin_generation(struct mirror *mirror, struct process *process)
+{
+	struct address_space stale = { 0 };
+
+	VEC_FOR_EACH (mapping, &process->space.mappings)
+		address_space_add(&stale, (struct mapping){ .start = mapping->start,
+							    .end = mapping->end,
+							    .file_offset = 1,
+							    .object = &mirror->unknown.object });
+	process_table_exec(&mirror->table, process);
+	process->space = stale;
+}
+
+static bool state_process(struct mirror *mirror, struct error *err)
+{
+	const struct segment_thread *stated = mirror->row->thread;
+	struct thread *leader = find_thread(mirror, stated->pid, err);
+
+	if (!leader)
+		return false;
+
+	struct process *process = leader->process;
+	uint64_t *generation = process->extra;
+	bool has_execed = generation && *generation != stated->generation;
+
+	if (!generation)
+		process->extra = generation = NEW(uint64_t);
+	*generation = stated->generation;
+	if (has_execed)
+		begin_generation(mirror, process);
+	return emit_name(mirror, process_table_thread(&mirror->table, stated->pid, stated->pid),
+			 stated->tid == stated->pid ? stated->name : stated->process_name,
+			 has_execed ? MISC_COMM_EXEC : 0, err);
+}
+
+static bool is_current(const struct thread *thread, const struct segment_thread *stated)
+{
+	const uint64_t *generation = thread ? thread->process->extra : NULL;
+
+	return generation && *generation == stated->generation &&
+	       thread->process->pid == stated->pid && text_equal(thread->name, stated->name);
+}
+
+bool mirror_begin_row(struct mirror *mirror, const struct segment_row *row, struct error *err)
+{
+	struct segment_thread *stated = row->thread;
+
+	if (mirror->records > RECORDS_MAX) {
+		process_table_deinit(&mirror->table);
+		mirror->records = 0;
+	}
+	mirror->table.free_process_extra = free;
+	mirror->row = row;
+
+	struct thread *thread = process_table_find_thread(&mirror->table, stated->tid);
+
+	if (!stated->seen || !is_current(thread, stated)) {
+		stated->seen = true;
+		if (!state_process(mirror, err) ||
+		    !(thread = find_thread(mirror, stated->tid, err)) ||
+		    !emit_name(mirror, thread, stated->name, 0, err))
+			return false;
+	}
+	mirror->process = thread->process;
+	return true;
+}
+
+struct mapping mirror_mapping_of(const struct segment_mapping *stated)
+{
+	struct sampled_file *file = stated->extra;
+	struct mapping mapping = { stated->start, stated->end, stated->file_offset, &file->object };
+
+	if (file->kind == CODE_JIT)
+		mapping.file_offset =
+			file->entry->min_address_offset + stated->start - stated->symbol_start;
+	return mapping;
+}
+
+static bool emit_mapping(struct mirror *mirror, const struct mapping *mapping, const char *path,
+			 struct error *err)
+{
+	enum code_kind kind = sampled_file_of(mapping)->kind;
+	bool in_kernel = kind == CODE_KERNEL || kind == CODE_MODULE;
+	struct perfdata_entry entry = in_kernel ? mirror_entry(mirror, RECORD_MMAP, MISC_KERNEL) :
+						  mirror_entry(mirror, RECORD_MMAP2, MISC_USER);
+
+	entry.record.mmap = (struct mmap_record){ .start = mapping->start,
+						  .size = mapping->end - mapping->start,
+						  .file_offset = mapping->file_offset,
+						  .path = path };
+	if (in_kernel) {
+		entry.record.pid = NO_PID;
+		entry.record.tid = 0;
+	} else {
+		entry.record.mmap.prot =
+			LINUX_PROT_READ_EXEC | (kind == CODE_JIT ? PERFDATA_PROT_JIT : 0);
+		entry.record.mmap.flags = LINUX_MAP_PRIVATE;
+	}
+	return emit(mirror, &entry, err);
+}
+
+static bool holds(const struct address_space *space, const struct mapping *mapping)
+{
+	const struct mapping *old = address_space_find(space, mapping->start);
+
+	return old && old->object == mapping->object && old->end >= mapping->end &&
+	       mapping_file_offset(old, mapping->start) == mapping->file_offset;
+}
+
+static bool map_into(struct mirror *mirror, struct address_space *space, struct mapping mapping,
+		     struct error *err)
+{
+	if (holds(space, &mapping))
+		return true;
+	address_space_add(space, mapping);
+	return emit_mapping(mirror, &mapping, sampled_file_of(&mapping)->path, err);
+}
+
+/*
+ * Readers take one kernel, which starts at _text. It would hide the modules that were stated
+ * before it from some of them, so those are stated again.
+ */
+static bool map_kernel(struct mirror *mirror, const Perfd__SegmentHead *head,
+		       struct mapping mapping, struct error *err)
+{
+	if (mirror->has_kernel)
+		return true;
+	if (head->kernel && head->kernel->text_address && head->kernel->text_address < UINT64_MAX)
+		mapping.start = head->kernel->text_address;
+	mapping.end = UINT64_MAX;
+	mapping.file_offset = mapping.start;
+	mirror->has_kernel = true;
+	return map_into(mirror, &mirror->kernel, mapping, err);
+}
+
+bool mirror_map(struct mirror *mirror, const Perfd__SegmentHead *head,
+		struct segment_mapping *stated, struct error *err)
+{
+	enum code_kind kind = ((struct sampled_file *)stated->extra)->kind;
+	struct address_space *space =
+		kind == CODE_MODULE ? &mirror->kernel : &mirror->process->space;
+
+	if (kind == CODE_KERNEL)
+		return map_kernel(mirror, head, mirror_mapping_of(stated), err);
+	if (stated->seen && stated->seen == space->version)
+		return true;
+	if (!map_into(mirror, space, mirror_mapping_of(stated), err))
+		return false;
+	stated->seen = space->version;
+	return true;
+}
+
+/* In the place of an unknown file, an offset of 0 marks what has been written as unknown. */
+bool mirror_unmap(struct mirror *mirror, uint64_t address, struct error *err)
+{
+	const struct mapping *old = address_space_find(&mirror->process->space, address);
+
+	if (!old || (old->object == &mirror->unknown.object && !old->file_offset))
+		return true;
+
+	struct mapping hole = { old->start, old->end, 0, &mirror->unknown.object };
+
+	address_space_add(&mirror->process->space, hole);
+	return emit_mapping(mirror, &hole, "[unknown]", err);
+}
+
+const struct mapping *mirror_find(const struct mirror *mirror, uint64_t address)
+{
+	const struct mapping *found = address_space_find(&mirror->process->space, address);
+
+	if (!found)
+		found = address_space_find(&mirror->kernel, address);
+	return found && found->object != &mirror->unknown.object ? found : NULL;
+}
+
+void mirror_deinit(struct mirror *mirror)
+{
+	process_table_deinit(&mirror->table);
+	address_space_deinit(&mirror->kernel);
+}

@@ -1,0 +1,392 @@
+#include "client/record/recording.h"
+
+#include <unistd.h>
+
+#include "client/record/live_capture.h"
+#include "client/record/recording_file.h"
+#include "client/record/transcriber.h"
+#include "common/base/clock.h"
+
+/* The most that a kill -9 costs, beside what the daemon still holds. */
+#define CHECKPOINT_INTERVAL_MS 250
+
+struct recording {
+	const struct recording_options *options;
+	struct live_capture capture;
+	struct symbolizer *symbolizer;
+	struct fetcher fetcher;
+	struct perfdata_info info;
+	struct sampled_files files;
+	struct transcriber transcriber;
+	struct recording_file file;
+	struct recording_summary summary;
+
+	bool is_writing;
+	bool is_finished;
+	bool write_failed;
+	struct error write_failure;
+	bool has_unsaved_records;
+	uint64_t checkpoint_ns;
+	uint64_t start_ns;
+};
+
+static void fail_to_write(struct recording *recording, const struct error *err)
+{
+	if (!recording->write_failed)
+		recording->write_failure = *err;
+	recording->write_failed = true;
+}
+
+static bool write_record(void *context, const struct perfdata_entry *entry, struct error *err)
+{
+	struct recording *recording = context;
+	uint64_t limit = recording->options->size_limit;
+
+	if (!perfdata_writer_write(recording->file.writer, entry, err)) {
+		fail_to_write(recording, err);
+		return false;
+	}
+	recording->has_unsaved_records = true;
+	if (limit && !recording->transcriber.is_full &&
+	    perfdata_writer_size(recording->file.writer) >= limit) {
+		recording->transcriber.is_full = true;
+		live_capture_notice(&recording->capture, "the file has reached --size-limit");
+		live_capture_stop(&recording->capture);
+	}
+	return true;
+}
+
+static bool add_tracepoint(struct recording *recording, const char *event, struct error *err)
+{
+	struct tracing *tracing = &recording->info.tracing;
+	AUTO_FREE char *name = xstrndup(event, event_name_base_length(event));
+	AUTO_FREE char *system = xstrndup(name, strcspn(name, ":"));
+	const Perfd__Entries *entries = catalog_format(&recording->capture.catalog, name, err);
+
+	if (!entries)
+		return false;
+
+	AUTO_FREE char *format = entries_text(entries, "format");
+
+	if (!tracing->header_page)
+		tracing->header_page = entries_text(entries, "header_page");
+	if (!tracing->header_event)
+		tracing->header_event = entries_text(entries, "header_event");
+	return tracing_add(tracing, system, format, strlen(format), err) ||
+	       error_prefix(err, "the format of %s", name);
+}
+
+static bool add_tracepoints(struct recording *recording, struct error *err)
+{
+	const Perfd__Device *device = recording_device(recording);
+	bool is_32_bit =
+		device->arch == PERFD__ARCH__ARCH_X86 || device->arch == PERFD__ARCH__ARCH_ARM;
+
+	recording->info.tracing.page_size = device->page_size;
+	recording->info.tracing.long_size = is_32_bit ? 4 : 8;
+	VEC_FOR_EACH (event, &recording->capture.events.events) {
+		if (event_name_is_tracepoint((*event)->name) &&
+		    !add_tracepoint(recording, (*event)->name, err))
+			return false;
+	}
+	return true;
+}
+
+static void add_notes(const struct recording_options *options, struct perfdata_info *info)
+{
+	for (char *const *word = options->command_line; word && *word; word++)
+		vec_push(&info->command_line, xstrdup(*word));
+	perfdata_set_meta(info, "system_wide_collection",
+			  options->target.system_wide ? "true" : "false");
+	if (options->target.app)
+		perfdata_set_meta(info, "app_package_name", options->target.app);
+	VEC_FOR_EACH (note, &options->meta_info) {
+		const char *equals = strchr(*note, '=');
+		AUTO_FREE char *key = xstrndup(*note, (size_t)(equals - *note));
+
+		perfdata_set_meta(info, key, equals + 1);
+	}
+}
+
+static bool open_symbolizer(struct recording *recording, const struct capture_listener *listener,
+			    struct error *err)
+{
+	const struct recording_options *options = recording->options;
+
+	VEC_FOR_EACH (path, &options->proguard_mapping_files) {
+		if (access(*path, R_OK) != 0)
+			return error_errno(err, "cannot read %s", *path);
+	}
+	recording->symbolizer = symbolizer_new(&options->symbols, err);
+	if (!recording->symbolizer)
+		return false;
+	if (listener && listener->notice)
+		symbolizer_on_notice(recording->symbolizer, listener->notice, listener->context);
+	recording->files = (struct sampled_files){ &recording->info, recording->symbolizer,
+						   &recording->fetcher, options->no_symbols,
+						   options->no_kernel_symbols };
+	return true;
+}
+
+struct recording *recording_connect(const struct transport_options *where,
+				    const struct recording_options *options,
+				    const struct capture_listener *listener, struct error *err)
+{
+	if (!recording_options_check(options, where->device, err))
+		return NULL;
+
+	struct recording *recording = NEW(struct recording);
+	struct live_capture *capture = &recording->capture;
+
+	recording->options = options;
+	transcriber_init(&recording->transcriber, &recording->files, &recording->summary,
+			 write_record, recording);
+	if (!open_symbolizer(recording, listener, err) ||
+	    !recording_file_open(&recording->file, options, err) ||
+	    !live_capture_connect(capture, where, &options->target, listener, err) ||
+	    !live_capture_resolve(capture, &options->events, EVENTS_SAMPLED, err) ||
+	    !add_tracepoints(recording, err)) {
+		recording_free(recording);
+		return NULL;
+	}
+	capture->command_output_to_stderr = text_equal(recording_path(options), "-");
+	recording->fetcher.link = capture->link;
+	add_notes(options, &recording->info);
+	return recording;
+}
+
+static void tell_of_lowered_rates(const struct live_capture *capture,
+				  const Perfd__SegmentHead *head)
+{
+	for (size_t i = 0; i < MIN(head->n_events, capture->events.events.count); i++) {
+		const Perfd__Event *asked = capture->events.events.items[i];
+
+		if (head->events[i]->frequency < asked->frequency)
+			live_capture_notice(
+				capture,
+				"sampling %s at %llu Hz, the device's kernel.perf_event_max_sample_rate",
+				asked->name, (unsigned long long)head->events[i]->frequency);
+	}
+}
+
+static bool take_head(struct recording *recording, const Perfd__SegmentHead *head,
+		      struct error *err)
+{
+	size_t online = recording_device(recording)->n_online_cpus;
+
+	if (!transcriber_head(&recording->transcriber, head, err))
+		return false;
+	if (recording->is_writing)
+		return true;
+	tell_of_lowered_rates(&recording->capture, head);
+	if (online && online < recording->info.cpu_count)
+		recording->info.online_cpu_count = (uint32_t)online;
+	recording->is_writing =
+		perfdata_writer_start(recording->file.writer, &recording->info, err);
+	return recording->is_writing;
+}
+
+static bool take_end(struct recording *recording, const Perfd__End *end, struct error *err)
+{
+	uint64_t arrived = recording->summary.samples + recording->summary.past_size_limit;
+
+	recording->fetcher.link_is_idle = true;
+	if (end->samples > arrived)
+		live_capture_notice(&recording->capture,
+				    "perfd sent %llu samples, but %llu arrived",
+				    (unsigned long long)end->samples, (unsigned long long)arrived);
+	return !recording->is_writing ||
+	       transcriber_losses(&recording->transcriber, end->losses, err);
+}
+
+static bool handle_reply(void *context, const Perfd__Reply *reply, struct error *err)
+{
+	struct recording *recording = context;
+
+	switch (reply->kind_case) {
+	case PERFD__REPLY__KIND_SEGMENT_HEAD:
+		return take_head(recording, reply->segment_head, err);
+	case PERFD__REPLY__KIND_BATCH:
+		return transcriber_batch(&recording->transcriber, reply->batch, err);
+	case PERFD__REPLY__KIND_END:
+		return take_end(recording, reply->end, err);
+	default:
+		fetcher_handle(&recording->fetcher, reply);
+		return true;
+	}
+}
+
+bool recording_start(struct recording *recording, struct error *err)
+{
+	const struct recording_options *options = recording->options;
+	struct live_capture *capture = &recording->capture;
+	AUTO(sampling_release) Perfd__Start start = PERFD__START__INIT;
+
+	if (capture->has_started)
+		return error_set(err, "the recording has already started");
+	sampling_apply(&options->sampling, &start);
+	start.paused = options->start_paused;
+	if (options->sampling.exclude_profiler &&
+	    transport_is_private(link_transport(capture->link)))
+		sampling_exclude_pid(&start, (uint32_t)getpid());
+	if (!live_capture_start(capture, &start, handle_reply, recording, err))
+		return false;
+	recording->checkpoint_ns = recording->start_ns = monotonic_ns();
+	live_capture_pump(capture, 0);
+	if (recording->is_writing) {
+		if (options->proguard_mapping_files.count && options->format == FORMAT_PERF_DATA)
+			live_capture_notice(capture, "perf.data keeps names as they are; give "
+						     "--proguard-mapping-file to the report too");
+		return true;
+	}
+	recording->is_finished = true;
+	return error_set(
+		err, "%s",
+		capture->has_fault ?
+			capture->fault.text :
+			"the device sent a bad stream: it started without a segment's head");
+}
+
+static bool is_awaiting(const struct recording *recording)
+{
+	return live_capture_is_running(&recording->capture) || recording_is_fetching(recording);
+}
+
+bool recording_is_fetching(const struct recording *recording)
+{
+	return recording->capture.has_ended && !recording->capture.is_disconnected &&
+	       fetcher_is_busy(&recording->fetcher);
+}
+
+int recording_poll(const struct recording *recording, struct pollfd fds[LINK_POLL_FDS])
+{
+	int timeout = live_capture_poll(&recording->capture, fds);
+
+	if (recording->capture.has_started && !is_awaiting(recording))
+		return 0;
+	return poll_timeout_min(timeout,
+				recording->has_unsaved_records ? CHECKPOINT_INTERVAL_MS : -1);
+}
+
+static void checkpoint(struct recording *recording, uint64_t now)
+{
+	struct error err;
+
+	if (!recording->has_unsaved_records ||
+	    now - recording->checkpoint_ns < CHECKPOINT_INTERVAL_MS * NS_PER_MS)
+		return;
+	recording->has_unsaved_records = false;
+	recording->checkpoint_ns = now;
+	if (!perfdata_writer_checkpoint(recording->file.writer, &err)) {
+		fail_to_write(recording, &err);
+		live_capture_abandon(&recording->capture);
+	}
+}
+
+static bool pump(struct recording *recording, int timeout_ms)
+{
+	struct recording_summary *summary = &recording->summary;
+	struct live_capture *capture = &recording->capture;
+	bool was_running = live_capture_is_running(capture);
+
+	if (recording->is_finished)
+		return false;
+	if (!capture->has_started)
+		return link_pump(capture->link, NULL);
+	if (is_awaiting(recording))
+		live_capture_pump(capture, timeout_ms);
+
+	uint64_t now = monotonic_ns();
+
+	checkpoint(recording, now);
+	if (capture->has_ended && !capture->is_disconnected)
+		sampled_files_refresh_kernel(&recording->files);
+	if (was_running)
+		summary->duration_ns = now - recording->start_ns;
+	summary->fetched_bytes = link_chunk_bytes_received(capture->link);
+	summary->wire_bytes = link_bytes_received(capture->link) - summary->fetched_bytes;
+	summary->file_bytes = perfdata_writer_size(recording->file.writer);
+	return is_awaiting(recording);
+}
+
+bool recording_pump(struct recording *recording)
+{
+	return pump(recording, 0);
+}
+
+bool recording_pause(struct recording *recording, struct error *err)
+{
+	return live_capture_set_paused(&recording->capture, true, err);
+}
+
+bool recording_resume(struct recording *recording, struct error *err)
+{
+	return live_capture_set_paused(&recording->capture, false, err);
+}
+
+void recording_stop(struct recording *recording)
+{
+	live_capture_stop(&recording->capture);
+}
+
+void recording_abandon(struct recording *recording)
+{
+	live_capture_abandon(&recording->capture);
+}
+
+enum recording_outcome recording_finish(struct recording *recording, struct error *err)
+{
+	struct live_capture *capture = &recording->capture;
+	struct recording_summary *summary = &recording->summary;
+
+	if (recording->is_finished || !recording->is_writing) {
+		error_format(err, 0, "the recording is not running");
+		return RECORDING_FAILED;
+	}
+	recording_stop(recording);
+	while (pump(recording, -1))
+		continue;
+	recording->is_finished = true;
+	fetcher_deinit(&recording->fetcher, "the link to the device ended first");
+	if (!recording->write_failed) {
+		sampled_files_embed_names(&recording->files, summary);
+		recording->write_failed =
+			!recording_file_finish(&recording->file, &capture->listener,
+					       &summary->file_bytes, &recording->write_failure);
+	}
+	summary->command_exited = live_capture_command_exited(capture, &summary->command_exit_code);
+	link_hang_up(capture->link);
+	if (recording->write_failed)
+		recording_file_keep(&recording->file, &recording->write_failure);
+	if (err && (recording->write_failed || capture->has_fault))
+		*err = recording->write_failed ? recording->write_failure : capture->fault;
+	return recording->write_failed ? RECORDING_FAILED :
+	       capture->has_fault      ? RECORDING_CUT_SHORT :
+					 RECORDING_DONE;
+}
+
+const struct recording_summary *recording_summary(const struct recording *recording)
+{
+	return &recording->summary;
+}
+
+const Perfd__Device *recording_device(const struct recording *recording)
+{
+	return link_device(recording->capture.link);
+}
+
+void recording_free(struct recording *recording)
+{
+	if (!recording)
+		return;
+	fetcher_deinit(&recording->fetcher, "the recording was given up");
+	live_capture_deinit(&recording->capture);
+	recording_file_deinit(&recording->file);
+	transcriber_deinit(&recording->transcriber);
+	sampled_files_deinit(&recording->files);
+	perfdata_info_deinit(&recording->info);
+	if (recording->symbolizer)
+		symbolizer_free(recording->symbolizer);
+	recording_summary_deinit(&recording->summary);
+	free(recording);
+}

@@ -1,0 +1,119 @@
+#include "client/record/recording_options.h"
+
+#define FIELD(name) offsetof(struct recording_options, name)
+
+static bool parse_format(void *field, const char *value, struct error *err)
+{
+	bool is_perf_data = text_equal(value, "perf-data");
+
+	*(enum recording_format *)field = is_perf_data ? FORMAT_PERF_DATA : FORMAT_REPORT_SAMPLE;
+	return is_perf_data || text_equal(value, "report-sample") ||
+	       error_set(err, "'%s' is not perf-data or report-sample", value);
+}
+
+static bool parse_size_limit(void *field, const char *value, struct error *err)
+{
+	return option_size(field, value, err) &&
+	       (*(uint64_t *)field || error_set(err, "it must be more than zero"));
+}
+
+static bool ignore(void *field, const char *value, struct error *err)
+{
+	return true;
+}
+
+const struct option_spec recording_file_option_specs[] = {
+	{ "-o, --output", "FILE", option_string, FIELD(path),
+	  "the file to write, or - for standard output (default: perf.data)" },
+	{ "--format", "perf-data|report-sample", parse_format, FIELD(format),
+	  "perf.data (the default), or simpleperf's report_sample.proto" },
+	{ "--size-limit", "SIZE", parse_size_limit, FIELD(size_limit),
+	  "stop after this many bytes of records, as in 100M" },
+	{ "--add-meta-info", "KEY=VALUE", option_strings, FIELD(meta_info),
+	  "store a note in the file; may be repeated" },
+	{ "--no-dump-symbols", NULL, option_flag, FIELD(no_symbols),
+	  "neither fetch files nor embed their names" },
+	{ "--no-dump-kernel-symbols", NULL, option_flag, FIELD(no_kernel_symbols),
+	  "the same, for the kernel alone" },
+	{ "--proguard-mapping-file", "FILE", option_strings, FIELD(proguard_mapping_files),
+	  "with --format report-sample: restore obfuscated Java names; may be repeated" },
+	{ "--start-paused", NULL, option_flag, FIELD(start_paused),
+	  "take no samples until told to resume" },
+	{ 0 },
+};
+
+const struct option_spec recording_ignored_option_specs[] = {
+	{ "--post-unwind", "[yes|no]", ignore, 0,
+	  "stacks are unwound on the device, as they come" },
+	{ "--no-callchain-joiner", NULL, ignore, 0, "stacks are never joined by guesswork" },
+	{ "--callchain-joiner-min-matching-nodes", "N", ignore, 0, "likewise" },
+	{ "--no-cut-samples", NULL, ignore, 0, "stack copies are never cut to save room" },
+	{ "--keep-failed-unwinding-result", NULL, ignore, 0, "every stack says how it ended" },
+	{ "--keep-failed-unwinding-debug-info", NULL, ignore, 0, "use --no-unwind to keep stacks" },
+	{ "--user-buffer-size", "SIZE", ignore, 0, "there is no such buffer" },
+	{ "--cpu-percent", "PERCENT", ignore, 0, "perfd changes no kernel setting" },
+	{ "--log", "LEVEL", ignore, 0, "there is one level of messages" },
+	{ 0 },
+};
+
+const struct option_group recording_option_groups[] = {
+	RECORDING_OPTION_GROUPS,
+	RECORDING_IGNORED_OPTION_GROUP,
+	{ 0 },
+};
+
+/* Readers of the file act on these. */
+static bool is_reserved_key(const char *note)
+{
+	static const char *const keys[] = {
+		"clockid=",	 "event_type_info=",	      "timestamp=",
+		"trace_offcpu=", "kernel_symbols_available=", "perfd_",
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(keys); i++) {
+		if (text_after(note, keys[i]))
+			return true;
+	}
+	return false;
+}
+
+static bool check_meta_info(const string_vec *notes, struct error *err)
+{
+	VEC_FOR_EACH (note, notes) {
+		const char *equals = strchr(*note, '=');
+
+		if (!equals || equals == *note || !equals[1])
+			return error_set(err, "--add-meta-info: '%s' is not KEY=VALUE", *note);
+		if (is_reserved_key(*note))
+			return error_set(err,
+					 "--add-meta-info: the key of '%s' is the recorder's own",
+					 *note);
+	}
+	return true;
+}
+
+/* The first option that asks for something that report_sample.proto has no place for. */
+static const char *needs_perf_data(const struct recording_options *options)
+{
+	if (options->sampling.no_unwind)
+		return "--no-unwind";
+	if (options->events.branch_sample_type)
+		return "-b or -j";
+	if (options->events.counters.count)
+		return "--add-counter";
+	return options->events.trace_wakeups ? "--trace-wakeups" : NULL;
+}
+
+bool recording_options_check(const struct recording_options *options, const char *device,
+			     struct error *err)
+{
+	if (options->format == FORMAT_REPORT_SAMPLE && needs_perf_data(options))
+		return error_set(err, "--format report-sample cannot hold what %s records",
+				 needs_perf_data(options));
+	if (!*recording_path(options))
+		return error_set(err, "-o: the path is empty");
+	return event_options_check(&options->events, err) &&
+	       sampling_options_check(&options->sampling, err) &&
+	       check_meta_info(&options->meta_info, err) &&
+	       target_options_check(&options->target, device, err);
+}

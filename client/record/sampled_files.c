@@ -1,0 +1,255 @@
+#include "client/record/sampled_files.h"
+
+#include <inttypes.h>
+
+#include "common/base/text.h"
+#include "common/wire/framing.h"
+
+#define HELD_BYTES_MAX (1024 * MIB)
+/* Roughly what a file costs here, in the info and in the symbolizer, besides its name. */
+#define FILE_COST 512
+#define PERFDATA_BUILD_ID_MAX 20
+
+static struct sampled_file *add_file(struct sampled_files *files, enum code_kind kind,
+				     const char *path)
+{
+	struct sampled_file *file = NEW(struct sampled_file);
+
+	file->kind = kind;
+	file->path = xstrdup(path);
+	files->held_bytes += FILE_COST + 3 * strlen(path);
+	vec_push(&files->all, file);
+	return file;
+}
+
+static bool is_method(const struct sampled_file *file, const struct segment_mapping *mapping)
+{
+	const struct perfdata_symbol *symbol = file ? file->entry->symbols.items : NULL;
+
+	return symbol && symbol->address == mapping->symbol_start &&
+	       text_equal(symbol->name, mapping->symbol);
+}
+
+/* simpleperf's convention: each method is a file of its own, so reused addresses keep apart. */
+static struct sampled_file *get_method(struct sampled_files *files,
+				       const struct segment_mapping *mapping)
+{
+	uint64_t size = MIN(mapping->symbol_size, UINT32_MAX), offset = files->method_bytes;
+	uint64_t key = hash_pair(hash_bytes(mapping->symbol, strlen(mapping->symbol)),
+				 hash_pair(mapping->symbol_start, size));
+	struct sampled_file *file = map_get(&files->methods, key);
+
+	if (is_method(file, mapping))
+		return file;
+	files->method_bytes += MAX(size, 1);
+	files->held_bytes += strlen(mapping->symbol);
+
+	AUTO_FREE char *path =
+		xasprintf("perfd_jit_app_cache:%" PRIu64 "-%" PRIu64, offset, files->method_bytes);
+	struct perfdata_file *entry = perfdata_add_build(files->info, path);
+
+	entry->kind = PERFDATA_FILE_ELF;
+	entry->described = true;
+	entry->min_address = mapping->symbol_start;
+	entry->min_address_offset = offset;
+	perfdata_add_symbol(files->info, entry, mapping->symbol_start, size, mapping->symbol);
+	file = add_file(files, CODE_JIT, entry->path);
+	file->entry = entry;
+	map_put(&files->methods, key, file);
+	return file;
+}
+
+static struct perfdata_file *describe(struct sampled_files *files, struct dso *dso,
+				      const char *path)
+{
+	struct perfdata_file *entry = perfdata_add_build(files->info, path);
+	struct dso_layout layout = dso_layout(dso);
+
+	entry->build_id = *dso_build_id(dso);
+	entry->build_id.size = MIN(entry->build_id.size, PERFDATA_BUILD_ID_MAX);
+	entry->kind = (enum perfdata_file_kind)dso_kind(dso);
+	entry->described = true;
+	entry->min_address = layout.min_vaddr;
+	entry->min_address_offset = layout.offset;
+	return entry;
+}
+
+static void want_names(struct sampled_files *files, const Perfd__SegmentHead *head,
+		       const Perfd__File *stated, struct sampled_file *file, struct dso *dso)
+{
+	bool in_kernel = file->kind != CODE_USER;
+
+	if (files->without_names || (in_kernel && files->without_kernel_names))
+		return;
+	file->dso = dso;
+	if (!in_kernel) {
+		fetcher_add_file(files->fetcher, dso, stated);
+	} else if (!files->kernel) {
+		files->kernel = symbolizer_stream_kernel(files->symbolizer, head);
+		files->kernel_is_fresh = fetcher_add_kernel(files->fetcher, files->kernel);
+	}
+}
+
+static struct sampled_file *add_dso(struct sampled_files *files, const Perfd__SegmentHead *head,
+				    const Perfd__File *stated, struct dso *dso)
+{
+	AUTO_FREE char *path = wire_text_of(stated->path);
+	enum dso_kind kind = dso_kind(dso);
+
+	if (kind != DSO_ELF && kind != DSO_KERNEL && kind != DSO_KERNEL_MODULE)
+		return add_file(files, CODE_USER, *path ? path : "//anon");
+
+	struct perfdata_file *entry = describe(files, dso,
+					       kind == DSO_KERNEL ? PERFDATA_KERNEL_PATH :
+					       *path		  ? path :
+								    "?");
+	struct sampled_file *file =
+		kind == DSO_KERNEL ?
+			add_file(files, CODE_KERNEL, PERFDATA_KERNEL_PATH "_text") :
+			add_file(files, kind == DSO_ELF ? CODE_USER : CODE_MODULE, entry->path);
+
+	file->entry = entry;
+	want_names(files, head, stated, file, dso);
+	return file;
+}
+
+static struct sampled_file *get_file(struct sampled_files *files, const Perfd__SegmentHead *head,
+				     struct segment_file *file)
+{
+	if (!file->extra) {
+		struct dso *dso = symbolizer_stream_dso(files->symbolizer, head, file->stated);
+
+		file->extra = map_get(&files->by_dso, dso_id(dso));
+		if (!file->extra) {
+			file->extra = add_dso(files, head, file->stated, dso);
+			map_put(&files->by_dso, dso_id(dso), file->extra);
+		}
+	}
+	return file->extra;
+}
+
+struct sampled_file *sampled_files_get(struct sampled_files *files, const Perfd__SegmentHead *head,
+				       struct segment_mapping *mapping, struct error *err)
+{
+	if (files->held_bytes > HELD_BYTES_MAX) {
+		error_format(err, 0,
+			     "the recording has more files and addresses than fit in %zu MiB",
+			     HELD_BYTES_MAX / MIB);
+		return NULL;
+	}
+	if (!mapping->extra)
+		mapping->extra = mapping->symbol ? get_method(files, mapping) :
+						   get_file(files, head, mapping->file);
+	return mapping->extra;
+}
+
+/* A place is what does not depend on the process: a file offset, or an address in the kernel. */
+void sampled_files_note(struct sampled_files *files, const struct mapping *mapping,
+			uint64_t address, bool is_leaf)
+{
+	struct sampled_file *file = sampled_file_of(mapping);
+
+	if (file->kind == CODE_JIT)
+		return;
+
+	uint64_t place = !file->entry		   ? 0 :
+			 file->kind == CODE_KERNEL ? address :
+						     mapping_file_offset(mapping, address);
+	uint32_t before = map_get_number(&file->places, place);
+
+	if (!before)
+		files->held_bytes += 2 * sizeof(struct map_slot);
+	if (!before || (is_leaf && before < UINT32_MAX))
+		map_put_number(&file->places, place, MAX(before, 1) + is_leaf);
+}
+
+static const struct symbol *symbol_at_place(const struct sampled_file *file, uint64_t place)
+{
+	const struct mapping whole = { .end = UINT64_MAX };
+
+	return dso_find_symbol(file->dso, dso_vaddr(file->dso, &whole, place));
+}
+
+void sampled_files_refresh_kernel(struct sampled_files *files)
+{
+	if (!files->kernel || files->kernel_is_fresh)
+		return;
+	files->kernel_is_fresh = true;
+	VEC_FOR_EACH (file, &files->all) {
+		if ((*file)->kind != CODE_KERNEL && (*file)->kind != CODE_MODULE)
+			continue;
+		MAP_FOR_EACH (slot, &(*file)->places)
+			symbol_at_place(*file, slot->key);
+	}
+	fetcher_add_kernel(files->fetcher, files->kernel);
+}
+
+/* Returns the samples that lack a name here: at their leaf, or anywhere if the file has none. */
+static uint64_t embed_names_of(struct sampled_files *files, const struct sampled_file *file)
+{
+	AUTO(map_deinit) struct map embedded = { 0 };
+	uint64_t unnamed_leaves = 0;
+
+	MAP_FOR_EACH (slot, &file->places) {
+		const struct symbol *symbol = symbol_at_place(file, slot->key);
+
+		if (!symbol) {
+			unnamed_leaves += map_get_number(&file->places, slot->key) - 1;
+		} else if (!map_put(&embedded, symbol->id, (void *)symbol)) {
+			perfdata_add_symbol(files->info, file->entry, symbol->address, symbol->size,
+					    symbol->raw_name);
+		}
+	}
+	return embedded.count ? unnamed_leaves : file->samples;
+}
+
+static void list_unnamed(struct recording_summary *summary, const char *path, uint64_t samples,
+			 const char *reason)
+{
+	if (samples)
+		vec_push(&summary->unnamed,
+			 (struct recording_unnamed){ xstrdup(path), samples, xstrdup(reason) });
+}
+
+static int compare_unnamed(const void *a, const void *b)
+{
+	const struct recording_unnamed *first = a, *second = b;
+	int order = COMPARE(second->samples, first->samples);
+
+	return order ? order : strcmp(first->path, second->path);
+}
+
+void sampled_files_embed_names(struct sampled_files *files, struct recording_summary *summary)
+{
+	bool has_kernel_names = false;
+
+	VEC_FOR_EACH (each, &files->all) {
+		const struct sampled_file *file = *each;
+
+		if (file->dso) {
+			uint64_t unnamed = embed_names_of(files, file);
+
+			list_unnamed(summary, perfdata_plain_path(file->entry->path), unnamed,
+				     unnamed ? dso_why_unnamed(file->dso) : "");
+			has_kernel_names |= file->kind == CODE_KERNEL && file->entry->symbols.count;
+		} else if (!file->entry && !files->without_names) {
+			list_unnamed(summary, file->path, file->samples,
+				     "code made at run time; have the runtime write a perf map");
+		}
+	}
+	vec_sort(&summary->unnamed, compare_unnamed);
+	perfdata_set_meta(files->info, "kernel_symbols_available",
+			  has_kernel_names ? "true" : "false");
+}
+
+void sampled_files_deinit(struct sampled_files *files)
+{
+	VEC_FOR_EACH (file, &files->all) {
+		map_deinit(&(*file)->places);
+		free((*file)->path);
+		free(*file);
+	}
+	vec_deinit(&files->all);
+	map_deinit(&files->by_dso);
+	map_deinit(&files->methods);
+}

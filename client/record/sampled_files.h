@@ -1,0 +1,61 @@
+/*
+ * The files that a recording's samples fell in: their entries in perf.data, the addresses that
+ * will need names, and at the end the names.
+ */
+#pragma once
+
+#include "client/perfdata/info.h"
+#include "client/record/fetcher.h"
+#include "client/record/segment_reader.h"
+#include "client/record/summary.h"
+#include "client/symbols/symbolizer.h"
+
+enum code_kind { CODE_USER, CODE_JIT, CODE_KERNEL, CODE_MODULE };
+
+struct sampled_file {
+	struct mapped_object object;
+	enum code_kind kind;
+	char *path; /* For MMAP records. */
+	struct perfdata_file *entry; /* NULL for code with no file and no name. */
+	struct dso *dso; /* NULL if no names are to be looked up. */
+	struct map places; /* By place, 1 plus the samples whose leaf it was. */
+	uint64_t samples; /* With any frame here. */
+	uint64_t last_sample;
+};
+
+/* Set the first five; the fetcher's jobs must be over before the names are embedded. */
+struct sampled_files {
+	struct perfdata_info *info;
+	struct symbolizer *symbolizer;
+	struct fetcher *fetcher;
+	bool without_names;
+	bool without_kernel_names;
+
+	VEC(struct sampled_file *) all;
+	struct map by_dso;
+	struct map methods; /* JIT code, by a hash of its name and place. */
+	uint64_t method_bytes;
+	size_t held_bytes;
+	struct dso *kernel; /* Once its names are wanted. */
+	bool kernel_is_fresh; /* Its symbols are of this capture, or have been checked. */
+};
+
+/* What a mapping is of; the first use of a file starts its fetch. NULL past the memory limit. */
+struct sampled_file *sampled_files_get(struct sampled_files *files, const Perfd__SegmentHead *head,
+				       struct segment_mapping *mapping, struct error *err);
+/* Notes that an address will need a name. */
+void sampled_files_note(struct sampled_files *files, const struct mapping *mapping,
+			uint64_t address, bool is_leaf);
+/*
+ * Kernel symbols are cached for a boot, and so may lack code that was loaded since. Once all
+ * samples are in, this fetches them anew if an address has no name.
+ */
+void sampled_files_refresh_kernel(struct sampled_files *files);
+/* Puts the names into the info, and lists in the summary the files that lack some. */
+void sampled_files_embed_names(struct sampled_files *files, struct recording_summary *summary);
+void sampled_files_deinit(struct sampled_files *files);
+
+static inline struct sampled_file *sampled_file_of(const struct mapping *mapping)
+{
+	return CONTAINER_OF(mapping->object, struct sampled_file, object);
+}

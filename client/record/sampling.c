@@ -1,0 +1,215 @@
+#include "client/record/sampling.h"
+
+#include "client/record/target.h"
+#include "common/base/regex.h"
+#include "common/record/abi.h"
+
+#define FIELD(name) offsetof(struct sampling_options, name)
+
+/* The index of `word` in a NULL-terminated list, or -1. */
+static int index_of(const char *const *words, const char *word)
+{
+	for (int i = 0; words[i]; i++) {
+		if (text_equal(words[i], word))
+			return i;
+	}
+	return -1;
+}
+
+static bool parse_call_graph(void *field, const char *value, struct error *err)
+{
+	static const char *const kinds[] = { "dwarf", "fp", "none", NULL };
+	const char *size_text = text_after(value, "dwarf,");
+	int kind = size_text ? PERFD__CALL_GRAPH__CALL_GRAPH_DWARF : index_of(kinds, value);
+	uint64_t size = 0;
+
+	if (kind < 0)
+		return error_set(err, "'%s' is not dwarf, dwarf,BYTES, fp or none", value);
+	if (size_text &&
+	    (!parse_size(size_text, &size) || !size || size % 8 || size > STACK_COPY_MAX))
+		return error_set(err,
+				 "the stack's size must be a multiple of 8, up to %u, not '%s'",
+				 STACK_COPY_MAX, size_text);
+	*(struct call_graph_option *)field =
+		(struct call_graph_option){ (Perfd__CallGraph)kind, (uint32_t)size };
+	return true;
+}
+
+static bool parse_dwarf(void *field, const char *value, struct error *err)
+{
+	((struct call_graph_option *)field)->kind = PERFD__CALL_GRAPH__CALL_GRAPH_DWARF;
+	return true;
+}
+
+static bool parse_unwinder(void *field, const char *value, struct error *err)
+{
+	int unwinder = index_of((const char *[]){ "cached", "libunwind", NULL }, value);
+
+	if (unwinder < 0)
+		return error_set(err, "'%s' is not cached or libunwind", value);
+	*(Perfd__Unwinder *)field = (Perfd__Unwinder)unwinder;
+	return true;
+}
+
+static bool parse_clock(void *field, const char *value, struct error *err)
+{
+	static const char *const clocks[] = { "monotonic", "monotonic_raw", "boottime",
+					      "realtime",  "perf",	    NULL };
+	int clock = index_of(clocks, value);
+
+	if (clock < 0)
+		return error_set(err,
+				 "'%s' is not monotonic, monotonic_raw, boottime, realtime or perf",
+				 value);
+	*(Perfd__Clock *)field = (Perfd__Clock)clock;
+	return true;
+}
+
+static bool parse_ring_pages(void *field, const char *value, struct error *err)
+{
+	uint32_t *pages = field;
+
+	return (parse_u32(value, pages) && __builtin_popcount(*pages) == 1) ||
+	       error_set(err, "'%s' is not a power of two", value);
+}
+
+const struct option_spec sampling_option_specs[] = {
+	{ "--call-graph", "dwarf[,BYTES]|fp|none", parse_call_graph, FIELD(call_graph),
+	  "how to find callers: by unwinding a copy of the stack (the default; at most 65528 bytes), "
+	  "by frame pointers, or not at all" },
+	{ "-g", NULL, parse_dwarf, FIELD(call_graph), "the same as --call-graph dwarf" },
+	{ "--unwinder", "cached|libunwind", parse_unwinder, FIELD(unwinder),
+	  "the device's engine for dwarf (default: cached)" },
+	{ "--no-unwind", NULL, option_flag, FIELD(no_unwind),
+	  "store registers and stack copies as they are, for 'perfc unwind'" },
+	{ "--clockid", "CLOCK", parse_clock, FIELD(clock),
+	  "the samples' clock: monotonic (the default), monotonic_raw, boottime, realtime or perf" },
+	{ "-m, --mmap-pages", "PAGES", parse_ring_pages, FIELD(ring_pages),
+	  "the size of the kernel's buffer for each CPU, a power of two (default: by the rate)" },
+	{ 0 },
+};
+
+const struct option_spec sampling_filter_option_specs[] = {
+	{ "--include-pid", "PID,...", option_strings, FIELD(include.pids),
+	  "keep only samples of these processes" },
+	{ "--exclude-pid", "PID,...", option_strings, FIELD(exclude.pids), "drop those samples" },
+	{ "--include-tid", "TID,...", option_strings, FIELD(include.tids),
+	  "keep only samples of these threads" },
+	{ "--exclude-tid", "TID,...", option_strings, FIELD(exclude.tids), "drop those samples" },
+	{ "--include-uid", "UID,...", option_strings, FIELD(include.uids),
+	  "keep only samples of these users' processes" },
+	{ "--exclude-uid", "UID,...", option_strings, FIELD(exclude.uids), "drop those samples" },
+	{ "--include-process-name", "REGEX", option_strings, FIELD(include.process_names),
+	  "keep only samples of processes whose name contains a match" },
+	{ "--exclude-process-name", "REGEX", option_strings, FIELD(exclude.process_names),
+	  "drop those samples" },
+	{ "--include-thread-name", "REGEX", option_strings, FIELD(include.thread_names),
+	  "keep only samples of threads whose name contains a match" },
+	{ "--exclude-thread-name", "REGEX", option_strings, FIELD(exclude.thread_names),
+	  "drop those samples" },
+	{ "--exclude-perf", NULL, option_flag, FIELD(exclude_profiler),
+	  "drop samples of the profiler itself" },
+	{ 0 },
+};
+
+static bool set_ids(const string_vec *lists, const char *side, const char *what, uint32_t **items,
+		    size_t *count, struct error *err)
+{
+	AUTO_FREE char *flag = xasprintf("--%s-%s", side, what);
+	u32_vec ids = { 0 };
+	bool parsed = parse_id_lists(lists, flag, &ids, err);
+
+	*items = ids.items;
+	*count = ids.count;
+	return parsed;
+}
+
+static bool check_patterns(const string_vec *patterns, const char *side, const char *what,
+			   struct error *err)
+{
+	AUTO(regex_list_deinit) regex_list compiled = { 0 };
+
+	VEC_FOR_EACH (pattern, patterns) {
+		if (!regex_list_add(&compiled, *pattern, REGEX_SEARCH, err))
+			return error_prefix(err, "--%s-%s-name", side, what);
+	}
+	return true;
+}
+
+static bool make_rules(const struct sample_rule_options *options, const char *side,
+		       Perfd__Filter__Rules **made, struct error *err)
+{
+	Perfd__Filter__Rules *rules = *made = NEW(Perfd__Filter__Rules);
+
+	perfd__filter__rules__init(rules);
+	rules->process_names = (char **)options->process_names.items;
+	rules->n_process_names = options->process_names.count;
+	rules->thread_names = (char **)options->thread_names.items;
+	rules->n_thread_names = options->thread_names.count;
+	return set_ids(&options->pids, side, "pid", &rules->pids, &rules->n_pids, err) &&
+	       set_ids(&options->tids, side, "tid", &rules->tids, &rules->n_tids, err) &&
+	       set_ids(&options->uids, side, "uid", &rules->uids, &rules->n_uids, err) &&
+	       check_patterns(&options->process_names, side, "process", err) &&
+	       check_patterns(&options->thread_names, side, "thread", err);
+}
+
+static bool make_filter(const struct sampling_options *options, Perfd__Start *start,
+			struct error *err)
+{
+	start->filter = NEW(Perfd__Filter);
+	perfd__filter__init(start->filter);
+	start->filter->exclude_daemon = options->exclude_profiler;
+	return make_rules(&options->include, "include", &start->filter->include, err) &&
+	       make_rules(&options->exclude, "exclude", &start->filter->exclude, err);
+}
+
+bool sampling_options_check(const struct sampling_options *options, struct error *err)
+{
+	AUTO(sampling_release) Perfd__Start start = PERFD__START__INIT;
+	bool has_unwinder = options->unwinder != PERFD__UNWINDER__UNWINDER_CACHED;
+
+	if (options->no_unwind && has_unwinder)
+		return error_set(err, "--no-unwind and --unwinder cannot be used together");
+	if ((options->no_unwind || has_unwinder) &&
+	    options->call_graph.kind != PERFD__CALL_GRAPH__CALL_GRAPH_DWARF)
+		return error_set(err, "%s needs --call-graph dwarf",
+				 has_unwinder ? "--unwinder" : "--no-unwind");
+	return make_filter(options, &start, err);
+}
+
+void sampling_apply(const struct sampling_options *options, Perfd__Start *start)
+{
+	start->call_graph = options->call_graph.kind;
+	start->stack_size = options->call_graph.stack_size;
+	start->unwinder = options->no_unwind ? PERFD__UNWINDER__UNWINDER_NONE : options->unwinder;
+	start->clock = options->clock;
+	start->ring_pages = options->ring_pages;
+	make_filter(options, start, NULL);
+}
+
+void sampling_exclude_pid(Perfd__Start *start, uint32_t pid)
+{
+	Perfd__Filter__Rules *rules = start->filter->exclude;
+
+	rules->pids = xreallocarray(rules->pids, rules->n_pids + 1, sizeof *rules->pids);
+	rules->pids[rules->n_pids++] = pid;
+}
+
+static void free_rules(Perfd__Filter__Rules *rules)
+{
+	if (!rules)
+		return;
+	free(rules->pids);
+	free(rules->tids);
+	free(rules->uids);
+	free(rules);
+}
+
+void sampling_release(Perfd__Start *start)
+{
+	if (!start->filter)
+		return;
+	free_rules(start->filter->include);
+	free_rules(start->filter->exclude);
+	free(TAKE(start->filter));
+}

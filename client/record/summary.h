@@ -1,0 +1,35 @@
+/* What a recording came to. */
+#pragma once
+
+#include "client/perfdata/info.h"
+#include "common/unwind/stack_end.h"
+
+/* A file in which frames were left without a name. */
+struct recording_unnamed {
+	char *path;
+	uint64_t samples; /* Whose leaf has no name here; if the file has none at all, any frame. */
+	char *reason;
+};
+
+/* The counts grow during the recording. */
+struct recording_summary {
+	uint64_t samples;
+	uint64_t lost; /* The sum of the four kinds of lost sample in `losses`. */
+	uint64_t losses[LOSS_COUNT];
+	uint64_t past_size_limit; /* Samples that arrived once the file was full. */
+	uint64_t complete_stacks;
+	uint64_t stack_ends[STACK_END_COUNT];
+	uint64_t wire_bytes; /* All that arrived, but for fetched files. */
+	uint64_t fetched_bytes; /* What files and kernel symbols took on the wire. */
+	uint64_t file_bytes;
+	uint64_t duration_ns;
+
+	/* The rest is set by recording_finish(). */
+	bool command_exited; /* By itself, before the recording was finished. */
+	int command_exit_code; /* 128 plus the signal, if one killed it. */
+	VEC(struct recording_unnamed) unnamed; /* The most samples first. */
+};
+
+/* Appends the JSON object that --summary writes. */
+void recording_summary_to_json(const struct recording_summary *summary, struct bytes *out);
+void recording_summary_deinit(struct recording_summary *summary);

@@ -1,0 +1,67 @@
+/* The readings of a counting capture: differences between them, scaling, order and rates. */
+#pragma once
+
+#include "client/events/event_list.h"
+#include "common/base/trie.h"
+
+/* One event, for one thread or CPU or both if the capture keeps those apart. */
+struct tally_row {
+	uint32_t event;
+	uint32_t pid;
+	uint32_t tid;
+	uint32_t cpu;
+	char *thread_name;
+	uint64_t raw;
+	uint64_t enabled_ns;
+	uint64_t running_ns;
+
+	/* The part of the time for which the event had a counter; `value` makes up for the rest. */
+	double counted_share;
+	uint64_t value;
+	uint64_t thread_value; /* On all CPUs. */
+	const struct tally_order *order; /* For qsort(), which takes no context. */
+};
+
+enum tally_key { BY_COUNT, BY_THREAD_COUNT, BY_CPU, BY_PID, BY_TID, BY_NAME, TALLY_KEY_COUNT };
+
+struct tally_order {
+	enum tally_key keys[TALLY_KEY_COUNT];
+	size_t count;
+};
+
+/* What is kept for an event, thread and CPU from one reading to the next. */
+struct tally_total {
+	uint64_t raw;
+	uint64_t enabled_ns;
+	uint64_t running_ns;
+	uint64_t value; /* Of its row in this reading, or 0. */
+};
+
+/* Set the first three, and zero the rest. */
+struct tally {
+	const struct event_list *events;
+	bool follows_threads; /* The target is not the whole system or a cgroup. */
+	bool by_interval; /* Each reading is of the time since the one before. */
+
+	uint64_t elapsed_ns; /* Since the start. */
+	uint64_t span_ns; /* That the rows cover. */
+	VEC(struct tally_row) rows;
+
+	struct trie keys; /* Of all rows ever. */
+	VEC(struct tally_total) totals; /* By key. */
+};
+
+/* Replaces the rows. The counts are not trusted. */
+bool tally_update(struct tally *tally, const Perfd__Counts *counts, struct error *err);
+/* By event, and then by the keys: counts fall and the others rise. */
+void tally_sort(struct tally *tally, const struct tally_order *order);
+void tally_deinit(struct tally *tally);
+
+/* What makes a count meaningful, such as 2.5 "GHz". `unit` is NULL where there is nothing. */
+struct tally_rate {
+	double value;
+	const char *unit;
+	bool is_percent;
+};
+
+struct tally_rate tally_rate(const struct tally *tally, const struct tally_row *row);
