@@ -1,0 +1,168 @@
+/* perfc report: where the samples fell, as a table. */
+#include "client/cli/profile_options.h"
+#include "client/report/print.h"
+#include "common/base/text.h"
+
+struct options {
+	struct report_options report;
+	const char *sort;
+	const char *output;
+	bool csv;
+	bool json;
+	bool inlined_frames;
+	struct profile_options profile;
+};
+
+static bool option_graph(void *field, const char *value, struct error *err)
+{
+	bool callee = value && text_equal(value, "callee");
+
+	*(enum graph_order *)field = callee ? GRAPH_CALLEE : GRAPH_CALLER;
+	return callee || !value || text_equal(value, "caller") ||
+	       error_set(err, "'%s' is neither caller nor callee", value);
+}
+
+#define OWN(field) offsetof(struct options, field)
+
+static const struct option_spec content_specs[] = {
+	{ "--sort", "KEY,...", option_string, OWN(sort),
+	  "the columns to group by: comm, process, pid, tid, cpu, dso, symbol, vaddr_in_file, "
+	  "srcline, srcfile, site, state, waker, waker_tid, waker_site, stack_end, end_dso, "
+	  "end_symbol; with -b also dso_from, dso_to, symbol_from, symbol_to, srcline_from, "
+	  "srcline_to, mispredict (default: comm,pid,tid,dso,symbol)" },
+	{ "--children", NULL, option_flag, OWN(report.children),
+	  "also show each row's share with all that it calls" },
+	{ "-g, --call-graph", "[caller|callee]", option_graph, OWN(report.graph),
+	  "under each row, show what it calls (caller, the default) or what calls it (callee)" },
+	{ "--full-callgraph", NULL, option_flag, OWN(report.full_graph),
+	  "with -g, also show the graphs that lie within another row's" },
+	{ "--max-stack", "LEVELS", option_u32, OWN(report.max_stack),
+	  "with -g, stop after this many levels of branching" },
+	{ "--inline", NULL, option_flag, OWN(inlined_frames),
+	  "show inlined functions as frames, from debug information" },
+	{ "-b, --branches", NULL, option_flag, OWN(report.branches),
+	  "count the targets of taken branches, in a profile recorded with -b or -j" },
+	{ "--unwind-errors", NULL, option_flag, OWN(report.unwind_errors),
+	  "show where stacks broke, by reason and file" },
+	{ "--comms", "NAME,...", option_strings, OWN(report.comms),
+	  "only threads with these names" },
+	{ "--dsos", "FILE,...", option_strings, OWN(report.dsos),
+	  "only these files, by path or by name" },
+	{ "--symbols", "NAME;...", option_strings, OWN(report.symbols), "only these functions" },
+	{ "--percent-limit", "PERCENT", option_percent, OWN(report.percent_limit),
+	  "leave out smaller rows, and smaller branches of call graphs" },
+	{ 0 },
+};
+
+static const struct option_spec output_specs[] = {
+	{ "-o, --output", "FILE", option_string, OWN(output), "(default: standard output)" },
+	{ "-n, --sample-count", NULL, option_flag, OWN(report.sample_counts),
+	  "show each row's number of samples" },
+	{ "--print-event-count", NULL, option_flag, OWN(report.event_counts),
+	  "show each row's event count, and those of counters from --add-counter" },
+	{ "--raw-period", NULL, option_flag, OWN(report.raw_period),
+	  "show event counts in place of shares" },
+	{ "--csv", NULL, option_flag, OWN(csv), "print CSV" },
+	{ "--csv-separator", "TEXT", option_string, OWN(report.csv_separator),
+	  "with --csv, what stands between columns (default: a comma)" },
+	{ "--json", NULL, option_flag, OWN(json), "print JSON" },
+	{ 0 },
+};
+
+static const struct option_group groups[] = {
+	{ "Content", content_specs, 0 },
+	{ "Output", output_specs, 0 },
+	PROFILE_OPTION_GROUPS(OWN(profile)),
+	{ 0 },
+};
+
+static bool has_frame_key(const struct report_keys *keys)
+{
+	for (size_t i = 0; i < keys->count; i++)
+		if (keys->items[i]->of_frame)
+			return true;
+	return false;
+}
+
+static bool check_options(struct options *options, struct error *err)
+{
+	struct report_options *report = &options->report;
+	const char *separator = report->csv_separator;
+
+	report->children |= report->graph != GRAPH_NONE;
+	report->sample_counts |= report->unwind_errors;
+	report->csv_separator = separator ? separator : ",";
+	if (options->sort && !report_keys_parse(&report->keys, options->sort, err))
+		return false;
+	if (options->csv && options->json)
+		return error_set(err, "--csv and --json exclude each other");
+	if (options->csv && report->graph)
+		return error_set(err, "CSV cannot hold call graphs: use --children, or --json");
+	if (separator && (!*separator || strpbrk(separator, "\"\r\n")))
+		return error_set(err,
+				 "--csv-separator cannot be empty, or hold a quote or newline");
+	if (report->children + report->branches + report->unwind_errors > 1)
+		return error_set(err,
+				 "--children or -g, -b and --unwind-errors exclude each other");
+	if (report->keys.needs & KEY_NEEDS_BRANCHES && !report->branches)
+		return error_set(err, "the sort keys of branches need -b");
+	if (report->graph && options->sort && !has_frame_key(&report->keys))
+		return error_set(err, "-g needs symbol, dso or srcline among the sort keys");
+	return true;
+}
+
+static int print(const struct options *options, const struct report *report)
+{
+	bool to_stdout = !options->output || text_equal(options->output, "-");
+	FILE *file = to_stdout ? stdout : fopen(options->output, "w");
+	struct error err;
+
+	if (file) {
+		(options->json ? report_print_json :
+		 options->csv  ? report_print_csv :
+				 report_print_text)(report, file);
+		if (to_stdout || !(ferror(file) | fclose(file)))
+			return EXIT_DONE;
+	}
+	error_format_errno(&err, "cannot write %s", options->output);
+	return fail(&err);
+}
+
+static int run(void *parsed, const struct invocation *invocation)
+{
+	AUTO(profile_free_indirect) struct profile *profile = NULL;
+	struct options *options = parsed;
+	struct profile_needs needs;
+	struct error err;
+	int code;
+
+	if (!check_options(options, &err))
+		return fail_usage(invocation, "%s", err.text);
+	needs = report_needs(&options->report);
+	needs.inlined_frames = options->inlined_frames;
+	code = profile_command_open(invocation, &options->profile, &needs, &profile);
+	if (code != EXIT_DONE)
+		return code;
+	if (!report_options_settle(&options->report, profile, &err))
+		return fail(&err);
+
+	struct report *report = report_new(profile, &options->report);
+
+	for (const struct profile_sample *sample; (sample = profile_next(profile));)
+		report_add(report, sample);
+	if ((code = profile_command_finish(profile)) == EXIT_DONE) {
+		report_finish(report);
+		code = print(options, report);
+	}
+	report_free(report);
+	return code;
+}
+
+const struct command command_report = {
+	.name = "report",
+	.summary = "Show where a profile's samples fell",
+	.options = groups,
+	.options_size = sizeof(struct options),
+	.defaults = &(const struct options){ .report.max_stack = UINT32_MAX },
+	.run = run,
+};

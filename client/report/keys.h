@@ -1,0 +1,56 @@
+/* What a report can group samples by. Each key is a column. */
+#pragma once
+
+#include "client/profile/sample.h"
+#include "common/base/bytes.h"
+#include "common/base/names.h"
+
+#define REPORT_KEYS_MAX 32
+
+enum key_type { KEY_TEXT, KEY_NUMBER, KEY_ADDRESS };
+
+enum key_needs {
+	KEY_NEEDS_CALLERS = 1 << 0,
+	KEY_NEEDS_LINES = 1 << 1,
+	KEY_NEEDS_BRANCHES = 1 << 2,
+	KEY_NEEDS_WAKEUPS = 1 << 3,
+	KEY_NEEDS_CPU = 1 << 4,
+	KEY_NEEDS_FRAMES = 1 << 5, /* It tells one function's addresses apart. */
+};
+
+#define KEY_NO_NUMBER UINT64_MAX
+
+/* Equal texts have equal pointers, so two values are equal if their numbers are. */
+union key_value {
+	uint64_t number;
+	const char *text;
+};
+
+struct key_subject {
+	const struct profile_sample *sample;
+	const struct profile_branch *branch; /* In a branch report. */
+	const struct profile_frame *frame; /* For a key of frames. */
+	struct names *texts; /* Keeps the texts that a key makes up. */
+};
+
+struct report_key {
+	const char *name;
+	const char *title;
+	enum key_type type;
+	bool of_frame; /* It depends on the frame alone. The others depend on no frame's choice. */
+	unsigned needs;
+	union key_value (*get)(const struct key_subject *subject);
+};
+
+struct report_keys {
+	const struct report_key *items[REPORT_KEYS_MAX];
+	size_t count;
+	unsigned needs; /* Those of all the keys. */
+};
+
+/* Adds the keys of a list such as "comm,symbol". */
+bool report_keys_parse(struct report_keys *keys, const char *list, struct error *err);
+
+int key_value_compare(const struct report_key *key, union key_value a, union key_value b);
+/* Appends the value, made safe for a terminal. */
+void key_value_print(const struct report_key *key, union key_value value, struct bytes *out);
