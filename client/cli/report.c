@@ -111,26 +111,23 @@ static bool check_options(struct options *options, struct error *err)
 	return true;
 }
 
-static int print(const struct options *options, const struct report *report)
+static int print(const struct options *options, const struct report *report, struct output *output)
 {
-	bool to_stdout = !options->output || text_equal(options->output, "-");
-	FILE *file = to_stdout ? stdout : fopen(options->output, "w");
 	struct error err;
 
-	if (file) {
-		(options->json ? report_print_json :
-		 options->csv  ? report_print_csv :
-				 report_print_text)(report, file);
-		if (to_stdout || !(ferror(file) | fclose(file)))
-			return EXIT_DONE;
-	}
-	error_format_errno(&err, "cannot write %s", options->output);
-	return fail(&err);
+	if (options->json)
+		report_print_json(report, output);
+	else if (options->csv)
+		report_print_csv(report, output);
+	else
+		report_print_text(report, output);
+	return output_finish(output, &err) ? EXIT_DONE : fail(&err);
 }
 
 static int run(void *parsed, const struct invocation *invocation)
 {
 	AUTO(profile_free_indirect) struct profile *profile = NULL;
+	AUTO(output_deinit) struct output output = { 0 };
 	struct options *options = parsed;
 	struct profile_needs needs;
 	struct error err;
@@ -143,7 +140,8 @@ static int run(void *parsed, const struct invocation *invocation)
 	code = profile_command_open(invocation, &options->profile, &needs, &profile);
 	if (code != EXIT_DONE)
 		return code;
-	if (!report_options_settle(&options->report, profile, &err))
+	if (!report_options_settle(&options->report, profile, &err) ||
+	    !output_open(&output, options->output, &err))
 		return fail(&err);
 
 	struct report *report = report_new(profile, &options->report);
@@ -152,7 +150,7 @@ static int run(void *parsed, const struct invocation *invocation)
 		report_add(report, sample);
 	if ((code = profile_command_finish(profile)) == EXIT_DONE) {
 		report_finish(report);
-		code = print(options, report);
+		code = print(options, report, &output);
 	}
 	report_free(report);
 	return code;

@@ -170,6 +170,8 @@ static bool add_sample(const struct perfdata_event *event, const struct perfdata
 	if (fields & SAMPLE_STACK_USER)
 		add_stack(out, sample->stack);
 	add_rest(out, entry->rest);
+	add_if(out, entry->has_stack_end && !(fields & SAMPLE_CPU),
+	       pair(STACK_END_MARK, STACK_END_TAG | entry->stack_end));
 	return end_record(out, start);
 }
 

@@ -23,5 +23,6 @@ void feature_encode_build_id(const struct perfdata_file *file, struct bytes *out
 void feature_encode_file(const struct perfdata_file *file, size_t first_symbol, struct bytes *out);
 void feature_encode_attr(const struct perfdata_attr *attr, struct bytes *out);
 
-int perfdata_symbol_compare(const void *a, const void *b);
+void perfdata_sort_symbols(struct perfdata_file *file);
+const char *producer_name(enum perfdata_producer producer);
 const char *event_role_name(enum event_role role);

@@ -4,7 +4,7 @@
 
 #include "common/base/text.h"
 
-int perfdata_symbol_compare(const void *a, const void *b)
+static int compare_symbols(const void *a, const void *b)
 {
 	const struct perfdata_symbol *left = a, *right = b;
 
@@ -20,7 +20,7 @@ const char *event_role_name(enum event_role role)
 }
 
 /* A file that is in order stays as it is: the order decides between aliases. */
-static void sort_symbols(struct perfdata_file *file)
+void perfdata_sort_symbols(struct perfdata_file *file)
 {
 	struct perfdata_symbol *symbols = file->symbols.items;
 	size_t sorted = 1, kept = 1;
@@ -30,9 +30,9 @@ static void sort_symbols(struct perfdata_file *file)
 		sorted++;
 	if (sorted >= file->symbols.count)
 		return;
-	vec_sort(&file->symbols, perfdata_symbol_compare);
+	vec_sort(&file->symbols, compare_symbols);
 	for (size_t i = 1; i < file->symbols.count; i++)
-		if (perfdata_symbol_compare(&symbols[kept - 1], &symbols[i]))
+		if (compare_symbols(&symbols[kept - 1], &symbols[i]))
 			symbols[kept++] = symbols[i];
 	file->symbols.count = kept;
 }
@@ -97,15 +97,27 @@ static void read_losses(struct perfdata_info *info)
 	}
 }
 
+const char *producer_name(enum perfdata_producer producer)
+{
+	return producer == PRODUCER_PERF  ? "perf" :
+	       producer == PRODUCER_PERFD ? "perfd" :
+					    "simpleperf";
+}
+
+/* What perfc has merged or unwound keeps the habits of its recorder, but for the call sites. */
 static void find_producer(struct perfdata_info *info)
 {
+	const char *origin = perfdata_meta(info, META_ORIGIN);
+	const char *program = info->command_line.count ? info->command_line.items[0] : "";
+
 	if (perfdata_meta(info, META_FORMAT))
 		info->producer = PRODUCER_PERFD;
-	else if (info->meta.count ||
-		 (info->command_line.count &&
-		  strstr(text_basename(info->command_line.items[0]), "simpleperf")))
+	else if (info->meta.count || strstr(text_basename(program), "simpleperf"))
 		info->producer = PRODUCER_SIMPLEPERF;
 	info->has_call_sites = info->producer != PRODUCER_PERF;
+	for (enum perfdata_producer each = 0; origin && each <= PRODUCER_PERFD; each++)
+		if (text_equal(origin, producer_name(each)))
+			info->producer = each;
 }
 
 void features_settle(struct perfdata_info *info)
@@ -129,5 +141,5 @@ void features_settle(struct perfdata_info *info)
 	read_losses(info);
 	find_producer(info);
 	VEC_FOR_EACH (file, &info->files)
-		sort_symbols(*file);
+		perfdata_sort_symbols(*file);
 }

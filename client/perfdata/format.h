@@ -88,7 +88,10 @@ enum note_kind {
 /* The unused u32 after a sample's CPU: this tag, with the stack's end in the low byte. */
 #define STACK_END_TAG 0x50440000u
 #define STACK_END_MASK 0xffu
+/* A sample that has no CPU ends with two more u32 instead: this, and the tag. */
+#define STACK_END_MARK 0x46524550u
 
 #define META_FORMAT "perfd.format"
+#define META_ORIGIN "perfd.origin"
 #define META_ROLES "perfd.event_roles"
 #define META_LOSS_PREFIX "perfd.lost."

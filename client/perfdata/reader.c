@@ -59,9 +59,11 @@ static int compare_waiting(const void *a, const void *b)
 static bool find_runs(struct perfdata_reader *reader, struct error *err)
 {
 	struct contents *contents = &reader->contents;
+	const struct perfdata_info *info = &contents->info;
+	bool is_plain = !contents->lacks_features && perfdata_meta(info, META_FORMAT) &&
+			!perfdata_meta(info, META_ORIGIN);
 
-	if ((contents->lacks_features || !perfdata_meta(&contents->info, META_FORMAT)) &&
-	    !contents_survey(contents, err))
+	if (!is_plain && !contents_survey(contents, err))
 		return false;
 	/* An unfinished file has only now told who wrote it. */
 	reader->keeps_order = perfdata_meta(&contents->info, META_FORMAT);
@@ -308,7 +310,6 @@ static void add_unwinding_result(struct perfdata_reader *reader, struct perfdata
 				   STACK_BAD_UNWIND_INFO;
 }
 
-/* The sample has been parsed, so the field is there. */
 static void read_stack_end(uint64_t fields, struct perfdata_entry *entry)
 {
 	size_t before = !!(fields & SAMPLE_IDENTIFIER) + !!(fields & SAMPLE_IP) +
@@ -316,11 +317,15 @@ static void read_stack_end(uint64_t fields, struct perfdata_entry *entry)
 			!!(fields & SAMPLE_ADDR) + !!(fields & SAMPLE_ID) +
 			!!(fields & SAMPLE_STREAM_ID);
 	struct cursor c = entry->body;
-	uint32_t tag;
+	bool at_end = !(fields & SAMPLE_CPU);
+	uint32_t first, tag;
 
-	if (!(fields & SAMPLE_CPU) || !cursor_skip(&c, 8 * before + 4) || !cursor_u32(&c, &tag) ||
-	    (tag & ~STACK_END_MASK) != STACK_END_TAG || (tag & STACK_END_MASK) >= STACK_END_COUNT)
+	if (!cursor_seek(&c, at_end ? (uint64_t)c.size - 8 : 8 * before) ||
+	    !cursor_u32(&c, &first) || !cursor_u32(&c, &tag) ||
+	    (at_end && first != STACK_END_MARK) || (tag & ~STACK_END_MASK) != STACK_END_TAG ||
+	    (tag & STACK_END_MASK) >= STACK_END_COUNT)
 		return;
+	entry->body.size -= at_end ? 8 : 0;
 	entry->has_stack_end = true;
 	entry->stack_end = (enum stack_end)(tag & STACK_END_MASK);
 }

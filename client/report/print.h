@@ -1,12 +1,11 @@
-/* Prints a finished report. Look for errors with ferror(). */
+/* Prints a finished report. output_finish() tells whether that worked. */
 #pragma once
 
-#include <stdio.h>
-
+#include "client/export/output.h"
 #include "client/report/report.h"
 
 /* In simpleperf's layout. */
-void report_print_text(const struct report *report, FILE *file);
+void report_print_text(const struct report *report, struct output *output);
 /* One table, with one line of titles. */
-void report_print_csv(const struct report *report, FILE *file);
-void report_print_json(const struct report *report, FILE *file);
+void report_print_csv(const struct report *report, struct output *output);
+void report_print_json(const struct report *report, struct output *output);

@@ -1,6 +1,7 @@
 #include "client/report/print.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "client/export/json.h"
 #include "client/report/graph.h"
@@ -9,7 +10,7 @@
 struct printer {
 	const struct report *report;
 	const struct report_options *options;
-	FILE *file;
+	struct output *output;
 	struct json json;
 	struct graph *graph;
 };
@@ -47,14 +48,14 @@ static void add_graph(struct printer *printer, uint32_t row)
 
 	json_begin_array(json, "call_graph");
 	graph_begin(printer->graph, row);
-	while (!ferror(printer->file) && graph_next(printer->graph, &step)) {
+	while (!printer->output->write_error && graph_next(printer->graph, &step)) {
 		json_begin_object(json, NULL);
 		json_u64(json, "depth", step.depth);
 		add_keys(printer, step.row, true);
 		json_u64(json, "event_count", step.self);
 		json_u64(json, "children_event_count", step.weight);
 		json_end_object(json);
-		drain_to_file(json->out, printer->file, false);
+		output_drain(printer->output);
 	}
 	json_end_array(json);
 }
@@ -95,7 +96,7 @@ static void add_row(struct printer *printer, const struct report_section *sectio
 	if (printer->graph && (options->full_graph || !graph_is_repeated(printer->graph, number)))
 		add_graph(printer, number);
 	json_end_object(json);
-	drain_to_file(json->out, printer->file, false);
+	output_drain(printer->output);
 }
 
 static void add_section(struct printer *printer, const struct report_section *section)
@@ -122,10 +123,11 @@ static void add_section(struct printer *printer, const struct report_section *se
 	json_end_object(json);
 }
 
-void report_print_json(const struct report *report, FILE *file)
+void report_print_json(const struct report *report, struct output *output)
 {
-	AUTO(bytes_deinit) struct bytes out = { 0 };
-	struct printer printer = { report, report_options(report), file, { .out = &out } };
+	struct printer printer = {
+		report, report_options(report), output, { .out = &output->buffer }
+	};
 	const struct profile *profile = report_profile(report);
 	const struct profile_info *info = profile_info(profile);
 	struct json *json = &printer.json;
@@ -142,7 +144,6 @@ void report_print_json(const struct report *report, FILE *file)
 			add_section(&printer, report_section(report, id));
 	json_end_array(json);
 	json_end_object(json);
-	bytes_u8(&out, '\n');
-	drain_to_file(&out, file, true);
+	bytes_u8(json->out, '\n');
 	graph_free(printer.graph);
 }

@@ -14,8 +14,8 @@
 struct printer {
 	const struct report *report;
 	const struct report_options *options;
-	FILE *file;
-	struct bytes out;
+	struct output *output;
+	struct bytes *out; /* Its buffer. */
 	struct table table;
 
 	struct graph *graph;
@@ -26,8 +26,6 @@ struct printer {
 
 static void printer_deinit(struct printer *printer)
 {
-	drain_to_file(&printer->out, printer->file, true);
-	bytes_deinit(&printer->out);
 	table_deinit(&printer->table);
 	graph_free(printer->graph);
 	bytes_deinit(&printer->rails);
@@ -160,14 +158,14 @@ static void end_with_name(struct printer *printer, uint32_t row)
 
 	if (!*name)
 		*name = make_graph_name(printer->report, row);
-	bytes_text(&printer->out, *name);
-	bytes_u8(&printer->out, '\n');
+	bytes_text(printer->out, *name);
+	bytes_u8(printer->out, '\n');
 }
 
 static void begin_line(struct printer *printer, size_t rails)
 {
-	bytes_text(&printer->out, GRAPH_MARGIN "   ");
-	bytes_add(&printer->out, printer->rails.data, rails);
+	bytes_text(printer->out, GRAPH_MARGIN "   ");
+	bytes_add(printer->out, printer->rails.data, rails);
 }
 
 /* Several times faster than printf, and graphs have millions of these. */
@@ -185,7 +183,7 @@ static void add_share_label(struct bytes *out, uint64_t part, uint64_t whole)
 
 static void print_branch(struct printer *printer, const struct graph_step *step)
 {
-	struct bytes *out = &printer->out, *rails = &printer->rails;
+	struct bytes *out = printer->out, *rails = &printer->rails;
 	size_t own = LEVEL_WIDTH * (size_t)(MIN(step->level, INDENTED_LEVELS) - 1);
 
 	rails->size = own;
@@ -207,7 +205,7 @@ static void print_branch(struct printer *printer, const struct graph_step *step)
 
 static void print_step(struct printer *printer, const struct graph_step *step)
 {
-	struct bytes *out = &printer->out;
+	struct bytes *out = printer->out;
 
 	if (step->continues) {
 		begin_line(printer, printer->rails.size - LEVEL_WIDTH + 1);
@@ -223,7 +221,7 @@ static void print_step(struct printer *printer, const struct graph_step *step)
 		bytes_text(out, printer->options->graph == GRAPH_CALLER ? "[hit in function]\n" :
 									  "[no caller recorded]\n");
 	}
-	drain_to_file(out, printer->file, false);
+	output_drain(printer->output);
 }
 
 static void print_graph(struct printer *printer, uint32_t row)
@@ -234,24 +232,24 @@ static void print_graph(struct printer *printer, uint32_t row)
 	if (!graph_next(printer->graph, &step))
 		return;
 	if (!printer->options->full_graph && graph_is_repeated(printer->graph, row)) {
-		bytes_text(&printer->out, GRAPH_MARGIN "[skipped in brief callgraph mode]\n");
+		bytes_text(printer->out, GRAPH_MARGIN "[skipped in brief callgraph mode]\n");
 		return;
 	}
-	bytes_text(&printer->out, GRAPH_MARGIN "|\n" GRAPH_MARGIN "-- ");
+	bytes_text(printer->out, GRAPH_MARGIN "|\n" GRAPH_MARGIN "-- ");
 	end_with_name(printer, row);
 	do
 		print_step(printer, &step);
-	while (!ferror(printer->file) && graph_next(printer->graph, &step));
+	while (!printer->output->write_error && graph_next(printer->graph, &step));
 }
 
 static void print_rows(struct printer *printer, const struct report_section *section)
 {
 	VEC_FOR_EACH (row, &section->rows) {
 		add_cells(printer, *row);
-		table_write(&printer->table, &printer->out);
+		table_write(&printer->table, printer->out);
 		if (printer->graph)
 			print_graph(printer, *row);
-		drain_to_file(&printer->out, printer->file, false);
+		output_drain(printer->output);
 	}
 }
 
@@ -264,9 +262,9 @@ static void print_table(struct printer *printer, const struct report_section *se
 		add_cells(printer, *row);
 		table_measure(&printer->table);
 	}
-	bytes_u8(&printer->out, '\n');
+	bytes_u8(printer->out, '\n');
 	add_cells(printer, 0);
-	table_write(&printer->table, &printer->out);
+	table_write(&printer->table, printer->out);
 	print_rows(printer, section);
 }
 
@@ -292,7 +290,7 @@ static void print_section(struct printer *printer, const struct report_section *
 {
 	bool is_time = profile_info(report_profile(printer->report))->off_cpu &&
 		       section->event->in_nanoseconds;
-	struct bytes *out = &printer->out;
+	struct bytes *out = printer->out;
 
 	print_fact(out, "Event", section->event->name);
 	bytes_printf(out, "Samples: %" PRIu64 "\n", section->all.samples);
@@ -307,9 +305,10 @@ static void print_section(struct printer *printer, const struct report_section *
 		bytes_text(out, "\nNo stack is known to be broken.\n");
 }
 
-void report_print_text(const struct report *report, FILE *file)
+void report_print_text(const struct report *report, struct output *output)
 {
-	AUTO(printer_deinit) struct printer printer = { report, report_options(report), file };
+	AUTO(printer_deinit)
+	struct printer printer = { report, report_options(report), output, &output->buffer };
 	const struct profile *profile = report_profile(report);
 	const struct profile_info *info = profile_info(profile);
 	const char *gap = "";
@@ -318,23 +317,24 @@ void report_print_text(const struct report *report, FILE *file)
 		printer.graph = graph_new(report);
 		vec_resize(&printer.names, (size_t)report_row_count(report) + 1);
 	}
-	print_fact(&printer.out, "Cmdline", info->command);
-	print_fact(&printer.out, "Arch", info->arch ? arch_name(info->arch) : "");
+	print_fact(printer.out, "Cmdline", info->command);
+	print_fact(printer.out, "Arch", info->arch ? arch_name(info->arch) : "");
 	for (uint32_t id = 0; id < profile_event_count(profile); id++)
 		if (report_section_is_shown(report, report_section(report, id))) {
-			bytes_text(&printer.out, gap);
+			bytes_text(printer.out, gap);
 			print_section(&printer, report_section(report, id));
 			gap = "\n";
 		}
 }
 
-void report_print_csv(const struct report *report, FILE *file)
+void report_print_csv(const struct report *report, struct output *output)
 {
-	AUTO(printer_deinit) struct printer printer = { report, report_options(report), file };
+	AUTO(printer_deinit)
+	struct printer printer = { report, report_options(report), output, &output->buffer };
 
 	printer.table.separator = printer.options->csv_separator;
 	add_cells(&printer, 0);
-	table_write(&printer.table, &printer.out);
+	table_write(&printer.table, printer.out);
 	for (uint32_t id = 0; id < profile_event_count(report_profile(report)); id++)
 		print_rows(&printer, report_section(report, id));
 }

@@ -1,6 +1,7 @@
 #include "client/report/table.h"
 
 #include <stdarg.h>
+#include <stdio.h>
 
 #define GAP 2
 /* One long C++ name must not push the later columns of every line off the screen. */
@@ -103,13 +104,4 @@ void table_write(struct table *table, struct bytes *out)
 	}
 	bytes_u8(out, '\n');
 	table->cells.size = table->end = 0;
-}
-
-void drain_to_file(struct bytes *out, FILE *file, bool all)
-{
-	if (out->size < (all ? 1 : 64 * KIB))
-		return;
-	if (!ferror(file))
-		fwrite(out->data, 1, out->size, file);
-	out->size = 0;
 }

@@ -1,8 +1,6 @@
 /* Lays cells of printable text out as aligned columns or as CSV. */
 #pragma once
 
-#include <stdio.h>
-
 #include "common/base/bytes.h"
 
 /* A zeroed table is empty, and is aligned. */
@@ -22,9 +20,6 @@ PRINTF_LIKE(2, 3) void table_cell(struct table *table, const char *format, ...);
 /* Each of these ends the line. To be aligned, all lines are measured and then made again. */
 void table_measure(struct table *table);
 void table_write(struct table *table, struct bytes *out);
-
-/* Writes `out` to the file once it is large, or with `all`. Look for errors with ferror(). */
-void drain_to_file(struct bytes *out, FILE *file, bool all);
 
 static inline double percent_of(double part, double whole)
 {

@@ -1,0 +1,155 @@
+#include "client/rewrite/state.h"
+
+#include "client/perfdata/features.h"
+#include "common/base/text.h"
+
+/* Symbols of kernels' lists that begin alike, the first address included, are of one boot. */
+#define KALLSYMS_COMPARED (64 * KIB)
+
+static size_t first_symbol_from(const struct perfdata_file *file, uint64_t address)
+{
+	size_t low = 0, high = file->symbols.count;
+
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+
+		if (file->symbols.items[middle].address < address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+bool file_has_symbol(const struct perfdata_file *file, uint64_t address, const char *name)
+{
+	const struct perfdata_symbol *symbols = file->symbols.items;
+
+	for (size_t i = first_symbol_from(file, address);
+	     i < file->symbols.count && symbols[i].address == address; i++)
+		if (text_equal(symbols[i].name, name))
+			return true;
+	return false;
+}
+
+static bool contradicts(const struct perfdata_file *file, const struct perfdata_symbol *symbol)
+{
+	const struct perfdata_symbol *symbols = file->symbols.items;
+	size_t next = first_symbol_from(file, symbol->address);
+
+	return !file_has_symbol(file, symbol->address, symbol->name) &&
+	       ((next < file->symbols.count &&
+		 symbols[next].address - symbol->address < MAX(symbol->size, 1u)) ||
+		(next && symbol->address - symbols[next - 1].address < symbols[next - 1].size));
+}
+
+static bool is_same_kernel(const struct lane *a, const struct lane *b)
+{
+	size_t size = MIN(MIN(a->info->kallsyms.size, b->info->kallsyms.size), KALLSYMS_COMPARED);
+
+	return lanes_share_machine(a, b) && a->kernel_start == b->kernel_start &&
+	       (!size || memcmp(a->info->kallsyms.data, b->info->kallsyms.data, size) == 0);
+}
+
+/* Whether one entry can serve both without naming any address wrongly. */
+static bool can_share(const struct perfdata_file *known, const struct perfdata_file *file)
+{
+	if (memcmp(known->build_id.bytes, file->build_id.bytes, sizeof file->build_id.bytes) != 0)
+		return false;
+	if (!known->described || !file->described)
+		return true;
+	if (known->kind != file->kind || known->min_address != file->min_address ||
+	    known->min_address_offset != file->min_address_offset)
+		return false;
+	if (file->build_id.size && file->kind == PERFDATA_FILE_ELF)
+		return true;
+	VEC_FOR_EACH (symbol, &file->symbols)
+		if (contradicts(known, symbol))
+			return false;
+	return true;
+}
+
+static void absorb(struct perfdata_info *info, struct perfdata_file *known,
+		   const struct perfdata_file *file)
+{
+	VEC(const struct perfdata_symbol *) added = { 0 };
+
+	if (!known->build_id.size)
+		known->build_id = file->build_id;
+	if (!known->described) {
+		known->described = file->described;
+		known->kind = file->kind;
+		known->min_address = file->min_address;
+		known->min_address_offset = file->min_address_offset;
+		VEC_FOR_EACH (offset, &file->dex_offsets)
+			vec_push(&known->dex_offsets, *offset);
+	}
+	VEC_FOR_EACH (symbol, &file->symbols)
+		if (!file_has_symbol(known, symbol->address, symbol->name))
+			vec_push(&added, symbol);
+	VEC_FOR_EACH (each, &added)
+		perfdata_add_symbol(info, known, (*each)->address, (*each)->size, (*each)->name);
+	vec_deinit(&added);
+	perfdata_sort_symbols(known);
+}
+
+static struct file_origin *origin_of(struct rewrite *rewrite, const struct perfdata_file *file)
+{
+	struct file_origin *origin = map_get(&rewrite->file_origins, (uintptr_t)file);
+
+	if (!origin) {
+		origin = NEW(struct file_origin);
+		map_put(&rewrite->file_origins, (uintptr_t)file, origin);
+	}
+	return origin;
+}
+
+/* `file` is NULL for a path of which the input says nothing. */
+static bool serves(struct rewrite *rewrite, const struct perfdata_file *known,
+		   const struct lane *lane, const struct perfdata_file *file)
+{
+	const struct lane *user = origin_of(rewrite, known)->lane;
+
+	if (user == lane)
+		return false;
+	if (text_equal(perfdata_plain_path(known->path), PERFDATA_KERNEL_PATH))
+		return is_same_kernel(user, lane) &&
+		       (!file || !file->build_id.size || !known->build_id.size ||
+			can_share(known, file));
+	if (file)
+		return can_share(known, file);
+	return lanes_share_machine(user, lane) || (!known->described && !known->build_id.size);
+}
+
+static struct perfdata_file *choose_file(struct rewrite *rewrite, const struct lane *lane,
+					 const char *path, const struct perfdata_file *file)
+{
+	struct perfdata_file *known = perfdata_find_file(&rewrite->info, path), *last = NULL;
+
+	for (; known; known = origin_of(rewrite, known)->next_build) {
+		if (serves(rewrite, known, lane, file))
+			return known;
+		last = known;
+	}
+	known = perfdata_add_build(&rewrite->info, path);
+	if (last)
+		origin_of(rewrite, last)->next_build = known;
+	return known;
+}
+
+struct perfdata_file *rewrite_file(struct rewrite *rewrite, struct lane *lane, const char *path)
+{
+	uint32_t number = names_add(&lane->paths, path);
+
+	if (number < lane->new_files.count)
+		return lane->new_files.items[number];
+
+	const struct perfdata_file *file = perfdata_find_file(lane->info, path);
+	struct perfdata_file *chosen = choose_file(rewrite, lane, perfdata_plain_path(path), file);
+
+	origin_of(rewrite, chosen)->lane = lane;
+	if (file)
+		absorb(&rewrite->info, chosen, file);
+	vec_push(&lane->new_files, chosen);
+	return chosen;
+}

@@ -1,0 +1,121 @@
+#include "client/rewrite/selection.h"
+
+#include "client/profile/filter.h"
+#include "client/profile/replay.h"
+
+struct selection {
+	struct perfdata_reader *reader;
+	uint64_t filtered;
+
+	/* Only with filters. */
+	struct profile *profile; /* It has no inputs, and only keeps the names. */
+	struct filter *filter;
+	struct replay *replay;
+	struct sample_source source;
+	struct source_item item;
+};
+
+bool selection_check_options(const struct profile_options *options, struct error *err)
+{
+	const struct filter_options *filter = &options->filter;
+	const struct naming_options *naming = &options->naming;
+
+	if (filter->aggregate_threads.count || filter->off_cpu_mode ||
+	    filter->exclude_idle_threads || naming->remove_methods.count ||
+	    naming->proguard_mapping_files.count)
+		return error_set(err,
+				 "records stay as they were recorded, so give "
+				 "--aggregate-threads, --trace-offcpu, --exclude-idle-threads, "
+				 "--remove-method and --proguard-mapping-file to a report");
+	return profile_options_check(options, err);
+}
+
+static bool has_filters(const struct filter_options *filter)
+{
+	return filter->since || filter->until || filter->filter_file || filter->cpus.count ||
+	       filter->include_pids.count || filter->exclude_pids.count ||
+	       filter->include_tids.count || filter->exclude_tids.count ||
+	       filter->include_process_names.count || filter->exclude_process_names.count ||
+	       filter->include_thread_names.count || filter->exclude_thread_names.count ||
+	       filter->focus.count || filter->ignore.count;
+}
+
+static bool set_filter(struct selection *selection, const char *path,
+		       const struct profile_options *options, struct error *err)
+{
+	if (!(selection->filter = filter_new(&options->filter, err)))
+		return false;
+
+	struct profile_needs needs = { .leaf_only = !filter_reads_stacks(selection->filter) };
+
+	if (!(selection->profile = profile_new(options, &needs, err)))
+		return false;
+	selection->source.name = path;
+	selection->replay = replay_new(profile_source_context(selection->profile),
+				       perfdata_reader_info(selection->reader), &selection->source);
+	return filter_check_input(selection->filter, path, &selection->source.info, err);
+}
+
+struct selection *selection_open(const char *path, const struct profile_options *options,
+				 perfdata_notice *notice, void *context, struct error *err)
+{
+	struct selection *selection = NEW(struct selection);
+
+	selection->reader = perfdata_reader_open(path, notice, context, err);
+	if (selection->reader &&
+	    (!has_filters(&options->filter) || set_filter(selection, path, options, err)))
+		return selection;
+	selection_free(selection);
+	return NULL;
+}
+
+void selection_free(struct selection *selection)
+{
+	if (!selection)
+		return;
+	vec_deinit(&selection->item.frames);
+	replay_free(selection->replay);
+	filter_free(selection->filter);
+	profile_free(selection->profile);
+	perfdata_reader_free(selection->reader);
+	free(selection);
+}
+
+struct perfdata_reader *selection_reader(const struct selection *selection)
+{
+	return selection->reader;
+}
+
+/* Switches all stay: without one, the off-CPU stretch before it would never end. */
+static bool keeps(struct selection *selection, const struct perfdata_entry *entry)
+{
+	struct source_item *item = &selection->item;
+	struct profile_sample *sample = &item->sample;
+
+	if (!replay_entry(selection->replay, entry, item) || item->kind != ITEM_SAMPLE)
+		return true;
+	sample->stack = item->frames.items;
+	sample->depth = item->frames.count;
+	sample->state = CPU_ON; /* Its length is not known here, so its start decides. */
+	if (!filter_clip_to_window(selection->filter, selection->source.info.wall_offset, sample))
+		return false;
+	/* A wake-up describes the sleeper, whichever thread it was sampled in. */
+	return sample->event->role == EVENT_WAKEUP ||
+	       (filter_keeps_place(selection->filter, sample, sample->time) &&
+		filter_keeps_stack(selection->filter, sample));
+}
+
+int selection_next(struct selection *selection, struct perfdata_entry *entry, struct error *err)
+{
+	int result;
+
+	while ((result = perfdata_reader_next(selection->reader, entry, err)) > 0 &&
+	       selection->filter && !keeps(selection, entry))
+		selection->filtered++;
+	return result;
+}
+
+uint64_t selection_filtered(const struct selection *selection)
+{
+	return selection->filtered;
+}
