@@ -5,7 +5,7 @@
 #include "common/base/trie.h"
 
 /* One event, for one thread or CPU or both if the capture keeps those apart. */
-struct tally_row {
+struct reading_row {
 	uint32_t event;
 	uint32_t pid;
 	uint32_t tid;
@@ -19,18 +19,18 @@ struct tally_row {
 	double counted_share;
 	uint64_t value;
 	uint64_t thread_value; /* On all CPUs. */
-	const struct tally_order *order; /* For qsort(), which takes no context. */
+	const struct reading_order *order; /* For qsort(), which takes no context. */
 };
 
-enum tally_key { BY_COUNT, BY_THREAD_COUNT, BY_CPU, BY_PID, BY_TID, BY_NAME, TALLY_KEY_COUNT };
+enum reading_key { BY_COUNT, BY_THREAD_COUNT, BY_CPU, BY_PID, BY_TID, BY_NAME, READING_KEY_COUNT };
 
-struct tally_order {
-	enum tally_key keys[TALLY_KEY_COUNT];
+struct reading_order {
+	enum reading_key keys[READING_KEY_COUNT];
 	size_t count;
 };
 
 /* What is kept for an event, thread and CPU from one reading to the next. */
-struct tally_total {
+struct reading_total {
 	uint64_t raw;
 	uint64_t enabled_ns;
 	uint64_t running_ns;
@@ -38,30 +38,30 @@ struct tally_total {
 };
 
 /* Set the first three, and zero the rest. */
-struct tally {
+struct reading {
 	const struct event_list *events;
 	bool follows_threads; /* The target is not the whole system or a cgroup. */
 	bool by_interval; /* Each reading is of the time since the one before. */
 
 	uint64_t elapsed_ns; /* Since the start. */
 	uint64_t span_ns; /* That the rows cover. */
-	VEC(struct tally_row) rows;
+	VEC(struct reading_row) rows;
 
 	struct trie keys; /* Of all rows ever. */
-	VEC(struct tally_total) totals; /* By key. */
+	VEC(struct reading_total) totals; /* By key. */
 };
 
 /* Replaces the rows. The counts are not trusted. */
-bool tally_update(struct tally *tally, const Perfd__Counts *counts, struct error *err);
+bool reading_update(struct reading *reading, const Perfd__Counts *counts, struct error *err);
 /* By event, and then by the keys: counts fall and the others rise. */
-void tally_sort(struct tally *tally, const struct tally_order *order);
-void tally_deinit(struct tally *tally);
+void reading_sort(struct reading *reading, const struct reading_order *order);
+void reading_deinit(struct reading *reading);
 
 /* What makes a count meaningful, such as 2.5 "GHz". `unit` is NULL where there is nothing. */
-struct tally_rate {
+struct reading_rate {
 	double value;
 	const char *unit;
 	bool is_percent;
 };
 
-struct tally_rate tally_rate(const struct tally *tally, const struct tally_row *row);
+struct reading_rate reading_rate(const struct reading *reading, const struct reading_row *row);

@@ -1,0 +1,273 @@
+/* perfc stat: counts events, without sampling. */
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "client/cli/device_command.h"
+#include "client/cli/stat_output.h"
+#include "client/record/live_capture.h"
+#include "common/base/clock.h"
+#include "common/base/io.h"
+
+struct stat_options {
+	struct target_options target;
+	struct event_options events;
+	struct stat_style style;
+	struct reading_order order;
+	uint64_t interval_ns;
+	bool interval_only_values;
+	const char *path;
+	bool use_command_exit_code;
+};
+
+struct counter {
+	const struct stat_options *options;
+	struct live_capture capture;
+	struct reading reading;
+	int out;
+	bool write_failed;
+	uint32_t read_request; /* That is under way, or 0. */
+	uint64_t next_read_ns;
+};
+
+static bool parse_interval(void *field, const char *value, struct error *err)
+{
+	double ms;
+
+	if (!parse_double(value, &ms) || ms < 1 || ms > INT32_MAX)
+		return error_set(err, "'%s' is not a number of milliseconds, 1 or more", value);
+	*(uint64_t *)field = (uint64_t)(ms * (double)NS_PER_MS);
+	return true;
+}
+
+static bool parse_order(void *field, const char *value, struct error *err)
+{
+	static const char *const words[READING_KEY_COUNT] = { "count", "count_per_thread",
+							      "cpu",   "pid",
+							      "tid",   "comm" };
+	struct reading_order *order = field;
+	AUTO_FREE char *copy = xstrdup(value);
+
+	order->count = 0;
+	for (char *rest = copy, *word; (word = text_next_word(&rest, ","));) {
+		int key = 0;
+
+		while (key < READING_KEY_COUNT && !text_equal(words[key], word))
+			key++;
+		if (key == READING_KEY_COUNT)
+			return error_set(
+				err, "'%s' is not count, count_per_thread, cpu, pid, tid or comm",
+				word);
+		if (order->count == READING_KEY_COUNT)
+			return error_set(err, "a key is repeated");
+		order->keys[order->count++] = key;
+	}
+	return true;
+}
+
+#define FIELD(name) offsetof(struct stat_options, name)
+
+static const struct option_spec specs[] = {
+	{ "--per-thread", NULL, option_flag, FIELD(style.per_thread), "count each thread apart" },
+	{ "--per-core", NULL, option_flag, FIELD(style.per_core), "count each CPU apart" },
+	{ "--sort", "KEY,...", parse_order, FIELD(order),
+	  "the order within an event: count, count_per_thread, cpu, pid, tid, comm (default: "
+	  "count_per_thread,tid,cpu,count)" },
+	{ "--interval", "MS", parse_interval, FIELD(interval_ns),
+	  "also print the totals so far, this often" },
+	{ "--interval-only-values", NULL, option_flag, FIELD(interval_only_values),
+	  "with --interval: print what each interval added" },
+	{ "--csv", NULL, option_flag, FIELD(style.csv), "print comma-separated values" },
+	{ "--json", NULL, option_flag, FIELD(style.json), "print JSON, one line for each reading" },
+	{ "--verbose", NULL, option_flag, FIELD(style.verbose),
+	  "also print raw counts, and the times that scale them" },
+	{ "-o, --output", "FILE", option_string, FIELD(path),
+	  "write there, not to standard output" },
+	{ "--use-cmd-exit-code", NULL, option_flag, FIELD(use_command_exit_code),
+	  "exit with the command's exit code" },
+	{ 0 },
+};
+
+static const struct option_group groups[] = {
+	{ "Target", target_option_specs, FIELD(target) },
+	{ "Events", event_option_specs, FIELD(events) },
+	{ "Output", specs, 0 },
+	{ 0 },
+};
+
+static bool check_options(const struct stat_options *options, const char *device, struct error *err)
+{
+	if (options->style.csv && options->style.json)
+		return error_set(err, "--csv and --json cannot be used together");
+	if (options->interval_only_values && !options->interval_ns)
+		return error_set(err, "--interval-only-values needs --interval");
+	if (options->use_command_exit_code && !options->target.command)
+		return error_set(err, "--use-cmd-exit-code needs a command");
+	return event_options_check(&options->events, err) &&
+	       target_options_check(&options->target, device, err);
+}
+
+static bool print_reading(struct counter *counter, const Perfd__Counts *counts, bool is_final,
+			  struct error *err)
+{
+	AUTO(bytes_deinit) struct bytes text = { 0 };
+
+	if (!reading_update(&counter->reading, counts, err))
+		return false;
+	reading_sort(&counter->reading, &counter->options->order);
+	stat_format(&counter->reading, &counter->options->style, is_final, &text);
+	counter->write_failed = !write_full(counter->out, text.data, text.size);
+	return !counter->write_failed || error_errno(err, "cannot write the counts");
+}
+
+static bool take_end(struct counter *counter, const Perfd__End *end, struct error *err)
+{
+	if (end->counts)
+		return print_reading(counter, end->counts, true, err);
+	return end->reason == PERFD__END__REASON__REASON_FAULT ||
+	       error_set(err, "perfd ended without its counts");
+}
+
+static bool handle_reply(void *context, const Perfd__Reply *reply, struct error *err)
+{
+	struct counter *counter = context;
+
+	if (reply->kind_case == PERFD__REPLY__KIND_END)
+		return take_end(counter, reply->end, err);
+	if (!reply->id || reply->id != counter->read_request || counter->capture.has_ended)
+		return true;
+	counter->read_request = 0;
+	if (reply->kind_case == PERFD__REPLY__KIND_ERROR)
+		return error_set(err, "%s", reply->error->message);
+	return reply->kind_case != PERFD__REPLY__KIND_COUNTS ||
+	       print_reading(counter, reply->counts, false, err);
+}
+
+/* Returns the milliseconds until the next reading, or -1. One that a slow link holds up is skipped.
+ */
+static int read_when_due(struct counter *counter)
+{
+	uint64_t now = monotonic_ns(), interval = counter->options->interval_ns;
+	Perfd__Request request = PERFD__REQUEST__INIT;
+	Perfd__Empty empty = PERFD__EMPTY__INIT;
+
+	if (!interval)
+		return -1;
+	if (now >= counter->next_read_ns) {
+		counter->next_read_ns += ((now - counter->next_read_ns) / interval + 1) * interval;
+		request.kind_case = PERFD__REQUEST__KIND_READ_COUNTS;
+		request.read_counts = &empty;
+		if (!counter->read_request)
+			counter->read_request = link_send(counter->capture.link, &request);
+	}
+	return (int)((counter->next_read_ns - now + NS_PER_MS - 1) / NS_PER_MS);
+}
+
+static void follow(struct counter *counter, int signal_fd)
+{
+	struct live_capture *capture = &counter->capture;
+
+	counter->next_read_ns = monotonic_ns() + counter->options->interval_ns;
+	while (live_capture_is_running(capture)) {
+		struct pollfd fds[1 + LINK_POLL_FDS] = { { signal_fd, POLLIN } };
+		int timeout = read_when_due(counter);
+
+		poll(fds, ARRAY_SIZE(fds),
+		     poll_timeout_min(timeout, live_capture_poll(capture, fds + 1)));
+
+		unsigned interrupts = interrupts_count();
+
+		if (interrupts > 1)
+			live_capture_abandon(capture);
+		else if (interrupts)
+			live_capture_stop(capture);
+		live_capture_pump(capture, 0);
+	}
+}
+
+static bool open_output(struct counter *counter, struct error *err)
+{
+	const char *path = counter->options->path;
+
+	if (!path || text_equal(path, "-"))
+		counter->out = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
+	else
+		counter->out = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+	return counter->out >= 0 || error_errno(err, "cannot write %s", path ? path : "the counts");
+}
+
+static bool start(struct counter *counter, const struct transport_options *where, struct error *err)
+{
+	const struct stat_options *options = counter->options;
+	struct live_capture *capture = &counter->capture;
+	Perfd__Start request = PERFD__START__INIT;
+
+	request.counting = true;
+	request.count_per_thread = options->style.per_thread;
+	request.count_per_cpu = options->style.per_core;
+	counter->reading =
+		(struct reading){ &capture->events,
+				  !options->target.system_wide && !options->target.cgroup,
+				  options->interval_only_values };
+	if (!check_can_write(options->path, err) ||
+	    !live_capture_connect(capture, where, &options->target, &console_listener, err) ||
+	    !live_capture_resolve(capture, &options->events, EVENTS_COUNTED, err))
+		return false;
+	interrupts_tolerate_one();
+	return live_capture_start(capture, &request, handle_reply, counter, err) &&
+	       open_output(counter, err);
+}
+
+static int count(struct counter *counter, const struct transport_options *where)
+{
+	struct live_capture *capture = &counter->capture;
+	int signal_fd = interrupts_catch(), code;
+	struct error err;
+
+	if (!start(counter, where, &err))
+		return fail(&err);
+	follow(counter, signal_fd);
+	if (capture->has_fault) {
+		fail(&capture->fault);
+		return counter->reading.elapsed_ns && !counter->write_failed ? EXIT_CUT_SHORT :
+									       EXIT_FAILED;
+	}
+	if (!live_capture_command_exited(capture, &code) || !code)
+		return EXIT_DONE;
+	if (!interrupts_count())
+		say("%s ended with exit code %d", counter->options->target.command[0], code);
+	return counter->options->use_command_exit_code ? code : EXIT_DONE;
+}
+
+static int stat_run(void *parsed, const struct invocation *invocation)
+{
+	struct stat_options *options = parsed;
+	struct counter counter = { options, .out = -1 };
+	struct transport_options where;
+	struct error err;
+	int code = device_options(invocation, &where);
+
+	if (code != EXIT_DONE)
+		return code;
+	if (invocation->operands.count)
+		options->target.command = invocation->operands.items;
+	if (!check_options(options, where.device, &err))
+		return fail_usage(invocation, "%s", err.text);
+	code = count(&counter, &where);
+	reading_deinit(&counter.reading);
+	live_capture_deinit(&counter.capture);
+	close_fd(&counter.out);
+	return code;
+}
+
+const struct command command_stat = {
+	.name = "stat",
+	.operands = "[[--] COMMAND [ARGUMENT]...]",
+	.summary = "Count events in a command, running processes or the whole system",
+	.options = groups,
+	.options_size = sizeof(struct stat_options),
+	.defaults =
+		&(const struct stat_options){
+			.order = { { BY_THREAD_COUNT, BY_TID, BY_CPU, BY_COUNT }, 4 } },
+	.runs_command = true,
+	.run = stat_run,
+};
