@@ -17,8 +17,11 @@
 #define DEMANGLED_MAX (64 * KIB)
 #define TREE_NODES_MAX 100000
 #define SCOPE_COPIES_MAX 16384
+#define SMALL_LENGTH_MAX 512
+#define SMALL_REFERENCES_MAX 20
 
 #define CXX_OPTIONS (DMGL_PARAMS | DMGL_ANSI | DMGL_NO_RECURSE_LIMIT)
+#define SEQUENCE_DIGITS "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 #define LINKER_PREFIX "__dl_"
 
 struct output {
@@ -144,24 +147,38 @@ char *__cxa_demangle(const char *mangled, char *buffer, size_t *size, int *statu
 #define __cxa_demangle(...) NULL
 #endif
 
+/* Whether it has too few back-references and packs to grow much, whatever they refer to. */
+static bool is_plainly_small(const char *mangled)
+{
+	size_t references = 0, packs = 0;
+
+	for (const char *at = mangled; *at; at++) {
+		if (*at == 'S' || *at == 'T')
+			references += at[1 + strspn(at + 1, SEQUENCE_DIGITS)] == '_';
+		packs += (*at == 'D' || *at == 's') && at[1] == 'p';
+	}
+	return strlen(mangled) <= SMALL_LENGTH_MAX && references <= SMALL_REFERENCES_MAX &&
+	       packs <= 1;
+}
+
 /*
- * simpleperf has LLVM's demangler, which spells lambdas and clones differently. It has no bounds of
- * its own, so it gets only the names that libiberty has shown to be harmless.
+ * simpleperf has LLVM's demangler, which spells lambdas and clones differently and knows a few more
+ * forms. It has no bounds of its own, so it gets only names that are known to be harmless.
  */
 static bool append_cxx(const char *mangled, struct bytes *text)
 {
 	AUTO_FREE char *respelled = NULL;
 	size_t start = text->size;
+	bool done = scopes_are_affordable(mangled) && packs_are_affordable(mangled) &&
+		    run(cplus_demangle_v3_callback, CXX_OPTIONS, mangled, text);
 
-	if (!scopes_are_affordable(mangled) || !packs_are_affordable(mangled) ||
-	    !run(cplus_demangle_v3_callback, CXX_OPTIONS, mangled, text))
-		return false;
-	respelled = __cxa_demangle(mangled, NULL, NULL, &(int){ 0 });
+	if (done || is_plainly_small(mangled))
+		respelled = __cxa_demangle(mangled, NULL, NULL, &(int){ 0 });
 	if (respelled) {
 		text->size = start;
 		bytes_text(text, respelled);
 	}
-	return true;
+	return done || respelled;
 }
 
 static bool append_demangled(const char *mangled, struct bytes *text)

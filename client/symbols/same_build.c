@@ -53,19 +53,34 @@ static bool fits_stream(const struct dso *dso, const struct binary *binary, enum
 	return origin != ORIGIN_HOST || is_device_file(&dso->device, binary);
 }
 
+/* A profile that has the file's layout gives the lowest address of its code. */
+static bool fits_layout(const struct dso *dso, const struct binary *binary)
+{
+	size_t count;
+	const struct elf_load *loads = elf_file_loads(binary->elf, &count);
+
+	for (size_t i = 0; i < count; i++)
+		if (loads[i].address == dso->layout.min_vaddr)
+			return true;
+	return !dso->layout_is_embedded || !dso->layout.min_vaddr;
+}
+
 /* The functions that were embedded when recording must lie where they did. */
 static bool fits_embedded(struct dso *dso, const struct binary *binary, enum file_origin origin)
 {
 	AUTO(symbol_table_deinit) struct symbol_table found = { 0 };
+	bool has_symbols = elf_file_section_of_type(binary->elf, SECTION_SYMTAB);
 	size_t agreeing = 0;
 
+	if (!fits_layout(dso, binary))
+		return false;
 	if (dso->embedded.entries.count)
 		elf_names_read(&found, binary, NULL);
 	VEC_FOR_EACH (entry, &dso->embedded.entries) {
 		const char *name = symbol_table_name(&dso->embedded, entry);
 		const struct symbol_entry *there = symbol_table_find(&found, entry->address);
 
-		if (!there || there->open_ended)
+		if (!there || (there->open_ended && there->address != entry->address))
 			continue;
 		if (there->address != entry->address ||
 		    (there->size != entry->size &&
@@ -73,9 +88,9 @@ static bool fits_embedded(struct dso *dso, const struct binary *binary, enum fil
 			return false;
 		agreeing++;
 	}
-	/* A recorder that described the file would have stored its build id. */
+	/* A recorder that described this file would have stored its build id and its names. */
 	return agreeing || origin == ORIGIN_USER || !dso->layout_is_embedded ||
-	       !elf_file_build_id(binary->elf)->size;
+	       (!elf_file_build_id(binary->elf)->size && !has_symbols);
 }
 
 bool same_build(struct dso *dso, const struct binary *binary, enum file_origin origin,
