@@ -142,6 +142,7 @@ void dso_read_functions(struct dso *dso)
 		if (paths[PART_CODE] != paths[PART_SYMBOLS])
 			add_functions_of(dso, &code);
 		elf_names_bound_unsized(&dso->functions, &code);
+		plt_add_sections(&dso->stubs, &code);
 	}
 	symbol_table_settle(&dso->functions);
 }
@@ -153,6 +154,7 @@ static void read_stubs(struct dso *dso)
 	if (dso->stubs_read || dso->key.kind != DSO_ELF)
 		return;
 	dso->stubs_read = true;
+	symbol_table_deinit(&dso->stubs);
 	if (dso->location.paths[PART_CODE] && locate_open(dso, PART_CODE, &code))
 		plt_read(&dso->stubs, &code, &dso->functions);
 	symbol_table_settle(&dso->stubs);
@@ -191,7 +193,7 @@ static const struct symbol *find_in_files(struct dso *dso, uint64_t vaddr)
 		return NULL;
 	bias = dso_link_address(dso, vaddr) - vaddr;
 	symbol = find_in(dso, &dso->functions, vaddr, bias);
-	if (symbol)
+	if (symbol || !symbol_table_find(&dso->stubs, vaddr + bias))
 		return symbol;
 	read_stubs(dso);
 	return find_in(dso, &dso->stubs, vaddr, bias);

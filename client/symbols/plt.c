@@ -189,6 +189,16 @@ static void name_stubs(const struct plt *plt, struct symbol_table *table,
 	}
 }
 
+void plt_add_sections(struct symbol_table *table, const struct binary *binary)
+{
+	size_t count;
+	const struct elf_section *sections = elf_file_sections(binary->elf, &count);
+
+	for (size_t i = 0; i < count; i++)
+		if (is_plt(&sections[i]))
+			add_name(table, sections[i].address, sections[i].size, "");
+}
+
 void plt_read(struct symbol_table *table, const struct binary *binary,
 	      struct symbol_table *functions)
 {
@@ -198,14 +208,10 @@ void plt_read(struct symbol_table *table, const struct binary *binary,
 
 	elf_dynamic_find(binary->elf, &binary->source, DYNAMIC_PLT_GOT, &plt.got);
 	elf_relocations_read_plt(&plt.lazy, binary->elf, &binary->source, NULL);
-	for (size_t i = 0; i < count && found < PLT_SECTIONS_MAX; i++) {
-		if (!is_plt(&sections[i]))
-			continue;
-		found++;
-		add_name(table, sections[i].address, sections[i].size, "");
-		if (plt.format->decode)
+	plt_add_sections(table, binary);
+	for (size_t i = 0; i < count && plt.format->decode; i++)
+		if (is_plt(&sections[i]) && found++ < PLT_SECTIONS_MAX)
 			find_stubs(&plt, &sections[i]);
-	}
 	if (plt.stubs.count)
 		name_stubs(&plt, table, functions);
 	vec_deinit(&plt.lazy);

@@ -85,7 +85,7 @@ struct dso {
 	struct symbol_table embedded; /* By vaddr. */
 	struct symbol_table listed; /* Of a module: what the kernel's list has given, by vaddr. */
 	struct symbol_table functions; /* From its files, by link-time address. */
-	struct symbol_table stubs;
+	struct symbol_table stubs; /* Only their sections, until `stubs_read`. */
 	bool functions_read;
 	bool stubs_read;
 	const char *functions_problem;

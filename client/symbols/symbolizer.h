@@ -18,6 +18,9 @@ struct symbol_options {
 	bool no_demangle;
 };
 
+/* Fills a struct symbol_options. */
+extern const struct option_spec symbol_option_specs[];
+
 /* Copies the options, which may be NULL. Fails if one names something that cannot be read. */
 struct symbolizer *symbolizer_new(const struct symbol_options *options, struct error *err);
 void symbolizer_free(struct symbolizer *symbolizer);
