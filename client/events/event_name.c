@@ -23,7 +23,7 @@ size_t event_name_base_length(const char *name)
 	struct builtin_event builtin;
 
 	if (slash)
-		return (size_t)(slash + 1 - name);
+		return slash == strchr(name, '/') ? strlen(name) : (size_t)(slash + 1 - name);
 	if (!colon)
 		return strlen(name);
 

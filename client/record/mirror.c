@@ -177,8 +177,8 @@ static bool map_into(struct mirror *mirror, struct address_space *space, struct 
 }
 
 /*
- * Readers take one kernel, which starts at _text. It would hide the modules that were stated
- * before it from some of them, so those are stated again.
+ * Readers take one kernel, which starts at _text. It hides the modules that were stated before
+ * it, so those are stated again.
  */
 static bool map_kernel(struct mirror *mirror, const Perfd__SegmentHead *head,
 		       struct mapping mapping, struct error *err)
@@ -190,7 +190,17 @@ static bool map_kernel(struct mirror *mirror, const Perfd__SegmentHead *head,
 	mapping.end = UINT64_MAX;
 	mapping.file_offset = mapping.start;
 	mirror->has_kernel = true;
-	return map_into(mirror, &mirror->kernel, mapping, err);
+
+	AUTO(address_space_deinit) struct address_space modules = { 0 };
+
+	address_space_copy(&modules, &mirror->kernel);
+	if (!map_into(mirror, &mirror->kernel, mapping, err))
+		return false;
+	VEC_FOR_EACH (module, &modules.mappings) {
+		if (!map_into(mirror, &mirror->kernel, *module, err))
+			return false;
+	}
+	return true;
 }
 
 bool mirror_map(struct mirror *mirror, const Perfd__SegmentHead *head,

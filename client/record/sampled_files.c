@@ -16,6 +16,7 @@ static struct sampled_file *add_file(struct sampled_files *files, enum code_kind
 	struct sampled_file *file = NEW(struct sampled_file);
 
 	file->kind = kind;
+	file->extent.end = UINT64_MAX;
 	file->path = xstrdup(path);
 	files->held_bytes += FILE_COST + 3 * strlen(path);
 	vec_push(&files->all, file);
@@ -151,6 +152,8 @@ void sampled_files_note(struct sampled_files *files, const struct mapping *mappi
 
 	if (file->kind == CODE_JIT)
 		return;
+	if (file->kind == CODE_MODULE && !mapping->file_offset)
+		file->extent = *mapping;
 
 	uint64_t place = !file->entry		   ? 0 :
 			 file->kind == CODE_KERNEL ? address :
@@ -165,9 +168,8 @@ void sampled_files_note(struct sampled_files *files, const struct mapping *mappi
 
 static const struct symbol *symbol_at_place(const struct sampled_file *file, uint64_t place)
 {
-	const struct mapping whole = { .end = UINT64_MAX };
-
-	return dso_find_symbol(file->dso, dso_vaddr(file->dso, &whole, place));
+	return dso_find_symbol(file->dso,
+			       dso_vaddr(file->dso, &file->extent, file->extent.start + place));
 }
 
 void sampled_files_refresh_kernel(struct sampled_files *files)

@@ -19,6 +19,8 @@ struct sampled_file {
 	struct perfdata_file *entry; /* NULL for code with no file and no name. */
 	struct dso *dso; /* NULL if no names are to be looked up. */
 	struct map places; /* By place, 1 plus the samples whose leaf it was. */
+	struct mapping
+		extent; /* Turns places into addresses. Only a module's names need a real one. */
 	uint64_t samples; /* With any frame here. */
 	uint64_t last_sample;
 };
