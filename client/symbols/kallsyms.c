@@ -35,21 +35,20 @@ static struct word next_word(const char **at, const char *end)
 #define WORD_IS(word, literal) \
 	((word).length == sizeof(literal) - 1 && memcmp((word).text, literal, (word).length) == 0)
 
-/* strtoull() would take a third of the time of loading the list. */
+/* Without branches, which random digits defeat: strtoull() would double the time of loading. */
 static bool parse_address(struct word word, uint64_t *address)
 {
 	uint64_t value = 0;
+	bool valid = word.length > 0 && word.length <= 16;
 
 	for (size_t i = 0; i < word.length; i++) {
-		unsigned digit = (unsigned)word.text[i] - '0';
-		unsigned letter = ((unsigned)word.text[i] | 0x20) - 'a';
+		unsigned digit = (unsigned char)word.text[i];
 
-		if (digit > 9 && letter > 5)
-			return false;
-		value = value << 4 | (digit > 9 ? letter + 10 : digit);
+		valid &= (digit - '0' < 10) | ((digit | 0x20) - 'a' < 6);
+		value = value << 4 | ((digit & 15) + 9 * (digit >> 6));
 	}
 	*address = value;
-	return word.length > 0 && word.length <= 16;
+	return valid;
 }
 
 static void note_landmark(struct kernel_landmarks *landmarks, struct word name, uint64_t address)

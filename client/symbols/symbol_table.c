@@ -37,6 +37,7 @@ static bool is_better(const struct symbol_table *table, const struct symbol_entr
 		      const struct symbol_entry *b)
 {
 	const char *name_a, *name_b;
+	int longer;
 
 	if (table->latest_wins)
 		return a->name > b->name;
@@ -46,9 +47,8 @@ static bool is_better(const struct symbol_table *table, const struct symbol_entr
 		return a->rank > b->rank;
 	name_a = symbol_table_name(table, a);
 	name_b = symbol_table_name(table, b);
-	if (strlen(name_a) != strlen(name_b))
-		return strlen(name_a) < strlen(name_b);
-	return strcmp(name_a, name_b) < 0;
+	longer = COMPARE(strlen(name_a), strlen(name_b));
+	return (longer ? longer : strcmp(name_a, name_b)) < 0;
 }
 
 size_t symbol_table_lower_bound(const struct symbol_table *table, uint64_t address)
@@ -85,34 +85,45 @@ void symbol_table_add(struct symbol_table *table, struct symbol_entry entry)
 	table->entries.count++;
 }
 
-static int compare_addresses(const void *a, const void *b)
+static void sort_by_byte(const struct symbol_entry *from, struct symbol_entry *to, size_t count,
+			 unsigned shift)
 {
-	return COMPARE(((const struct symbol_entry *)a)->address,
-		       ((const struct symbol_entry *)b)->address);
+	size_t places[256 + 1] = { 0 };
+
+	for (size_t i = 0; i < count; i++)
+		places[(from[i].address >> shift & 255) + 1]++;
+	for (size_t byte = 1; byte < 256; byte++)
+		places[byte] += places[byte - 1];
+	for (size_t i = 0; i < count; i++)
+		to[places[from[i].address >> shift & 255]++] = from[i];
 }
 
-/* A kernel's list is in order up to its modules, so sort only the rest and merge it in. */
-static void sort_entries(struct symbol_entry *entries, size_t count)
+/* A radix sort: qsort() would take a third of the time of loading a large program. */
+static void sort_entries(struct symbol_table *table)
 {
-	AUTO_FREE struct symbol_entry *rest = NULL;
-	size_t ordered = MIN(count, 1), left;
+	AUTO_FREE struct symbol_entry *spare = NULL;
+	size_t count = table->entries.count;
+	uint64_t varying_bits = 0;
+	bool ordered = true;
 
-	while (ordered < count && entries[ordered - 1].address <= entries[ordered].address)
-		ordered++;
-	left = count - ordered;
-	if (left == 0)
-		return;
-	if (left > ordered) {
-		qsort(entries, count, sizeof *entries, compare_addresses);
-		return;
+	for (size_t i = 1; i < count; i++) {
+		const struct symbol_entry *entry = &table->entries.items[i];
+
+		varying_bits |= entry[-1].address ^ entry->address;
+		ordered &= entry[-1].address <= entry->address;
 	}
-	rest = xmemdup(entries + ordered, left * sizeof *rest);
-	qsort(rest, left, sizeof *rest, compare_addresses);
-	while (left) {
-		if (ordered && entries[ordered - 1].address > rest[left - 1].address)
-			entries[--count] = entries[--ordered];
-		else
-			entries[--count] = rest[--left];
+	if (ordered)
+		return;
+	spare = xreallocarray(NULL, count, sizeof *spare);
+	table->entries.capacity = count;
+	for (unsigned shift = 0; shift < 64; shift += 8) {
+		struct symbol_entry *sorted = spare;
+
+		if (!(varying_bits >> shift & 255))
+			continue;
+		sort_by_byte(table->entries.items, sorted, count, shift);
+		spare = table->entries.items;
+		table->entries.items = sorted;
 	}
 }
 
@@ -137,7 +148,7 @@ void symbol_table_settle(struct symbol_table *table)
 
 	if (table->settled)
 		return;
-	sort_entries(table->entries.items, table->entries.count);
+	sort_entries(table);
 	for (size_t at = 0; at < table->entries.count;) {
 		struct symbol_entry entry = take_aliases(table, &at);
 		bool inner_label = entry.open_ended && entry.address - sized.address < sized.size;
