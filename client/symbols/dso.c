@@ -234,6 +234,14 @@ const struct symbol *dso_find_symbol(struct dso *dso, uint64_t vaddr)
 	return find_in_files(dso, vaddr);
 }
 
+bool dso_has_symbols(struct dso *dso)
+{
+	if (dso->embedded.entries.count || (dso->kernel && kernel_list(dso)->entries.count))
+		return true;
+	dso_read_functions(dso);
+	return dso->functions.entries.count || dso->listed.entries.count;
+}
+
 static void list_symbols(struct dso *dso, const struct symbol_table *table, uint64_t bias)
 {
 	VEC_FOR_EACH (entry, &table->entries) {

@@ -69,7 +69,10 @@ void dso_add_kallsyms(struct dso *kernel, const char *text, size_t size);
 
 /* Looking up. */
 
-/* Reads only start, end and file_offset of the mapping. */
+/*
+ * Reads only start, end and file_offset of the mapping. This is also how a kernel learns where it
+ * lay, so call it for the kernel before looking anything up in a module.
+ */
 uint64_t dso_vaddr(struct dso *dso, const struct mapping *mapping, uint64_t address);
 /* NULL outside every symbol. One symbol is always the same pointer. */
 const struct symbol *dso_find_symbol(struct dso *dso, uint64_t vaddr);
@@ -77,7 +80,8 @@ const struct symbol *dso_find_symbol(struct dso *dso, uint64_t vaddr);
 const struct symbol *dso_make_symbol(struct dso *dso, uint64_t address, uint64_t size,
 				     const char *raw_name);
 
-/* All symbols, in order of address. */
+bool dso_has_symbols(struct dso *dso);
+/* All symbols, in order of address. This is costly for a large file. */
 size_t dso_symbol_count(struct dso *dso);
 const struct symbol *dso_symbol_at(struct dso *dso, size_t index);
 

@@ -28,18 +28,20 @@ static void accept_file(struct search *search, const struct binary *binary)
 {
 	struct location *location = &search->dso->location;
 	const char *path = names_intern(&search->dso->symbolizer->texts, binary->path);
+	const struct elf_section *symbols = elf_file_section_of_type(binary->elf, SECTION_SYMTAB);
 	const bool has[PART_COUNT] = {
 		[PART_CODE] = binary_has_code(binary),
-		[PART_SYMBOLS] = elf_file_section_of_type(binary->elf, SECTION_SYMTAB) != NULL,
 		[PART_DWARF] = binary_has_section(binary, ".debug_info") ||
 			       binary_has_section(binary, ".debug_str"),
 	};
 
 	if (has[PART_CODE] && !location->paths[PART_CODE])
 		location->code_file_size = binary->source.size;
-	/* A stripped file may keep a few symbols; one with DWARF has them all. */
-	if (has[PART_SYMBOLS] && has[PART_DWARF] && !location->paths[PART_DWARF])
+	/* A stripped file may keep a few symbols. */
+	if (symbols && symbols->size > location->symbol_table_size) {
 		location->paths[PART_SYMBOLS] = path;
+		location->symbol_table_size = symbols->size;
+	}
 	for (size_t part = 0; part < PART_COUNT; part++)
 		if (has[part] && !location->paths[part])
 			location->paths[part] = path;

@@ -11,6 +11,8 @@
 
 #include "common/base/text.h"
 
+/* A mapped file that shrinks raises SIGBUS, so only those too large to read are mapped. */
+#define READ_SIZE_MAX (128 * MIB)
 #define ARCHIVE_ENTRY_LIMIT (2048 * MIB)
 #define NESTING_MAX 256
 #define RANGES_MAX (1 << 24)
@@ -19,7 +21,7 @@
 struct dwarf_file {
 	Elf *elf;
 	Dwarf *dwarf;
-	struct bytes content; /* Of an archive's entry. Other files are mapped. */
+	struct bytes content; /* Of an archive's entry. */
 };
 
 struct range {
@@ -52,7 +54,9 @@ static bool dwarf_file_open(struct dwarf_file *file, const struct binary *binary
 
 	elf_version(EV_CURRENT);
 	if (source->offset == 0)
-		file->elf = elf_begin(source->fd, ELF_C_READ_MMAP, NULL);
+		file->elf = elf_begin(source->fd,
+				      source->size > READ_SIZE_MAX ? ELF_C_READ_MMAP : ELF_C_READ,
+				      NULL);
 	else if (elf_source_load(source, 0, source->size, ARCHIVE_ENTRY_LIMIT, &file->content,
 				 NULL))
 		file->elf = elf_memory((char *)file->content.data, file->content.size);

@@ -50,6 +50,7 @@ struct location {
 	bool asked_debuginfod[2]; /* By enum debuginfod_file. */
 	const char *paths[PART_COUNT];
 	uint64_t code_file_size;
+	uint64_t symbol_table_size;
 	struct build_id build_id; /* The profile's, or better that of a file that was found. */
 	const char *problem; /* Why a file that was there was turned down. */
 };

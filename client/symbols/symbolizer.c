@@ -61,13 +61,14 @@ static bool check_directory(const char *option, const char *path, struct error *
 static bool check_options(const struct symbol_options *options, struct error *err)
 {
 	AUTO(binary_close) struct binary vmlinux = { 0 };
-	AUTO_CLOSE int kallsyms = -1;
+	AUTO_CLOSE int kallsyms =
+		options->kallsyms ? open_regular_file(options->kallsyms, err) : -1;
 
+	if (options->kallsyms && kallsyms < 0)
+		return error_prefix(err, "--kallsyms %s", options->kallsyms);
 	VEC_FOR_EACH (directory, &options->symdirs)
 		if (!check_directory("--symdir", *directory, err))
 			return false;
-	if (options->kallsyms && (kallsyms = open_regular_file(options->kallsyms, err)) < 0)
-		return error_prefix(err, "--kallsyms %s", options->kallsyms);
 	if (options->vmlinux && !binary_open(&vmlinux, options->vmlinux, err))
 		return error_prefix(err, "--vmlinux %s", options->vmlinux);
 	return !options->symfs || check_directory("--symfs", options->symfs, err);

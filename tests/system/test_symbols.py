@@ -190,9 +190,9 @@ def test_build_id_list_of_a_binary_cache():
 
 
 def test_symdir_survives_loops_and_fifos_and_prefers_symbols():
-    original = build(*SHARED, to="out/m/unstripped")
+    original = build(*SHARED, "-g0", to="out/m/unstripped")
     for name in "a", "z":
-        split(original, f"out/{name}/stripped")
+        split(original, f"out/{name}/stripped", None, "--keep-symbol=main")
     os.symlink("..", "out/m/loop")
     os.mkfifo("out/fifo")
     assert names_in(ask_device(original, "--symdir", "out")) == WANTED
