@@ -13,7 +13,7 @@ from tests.harness import ROOT, TIMEOUT
 
 PREAMBLE = b"PERFD\r\n\x1a"
 CLOCK = {"name": "cpu-clock", "type": 1, "frequency": 1000}
-DEVICE = {"arch": "ARCH_X86_64", "hostname": "fake", "kernel_release": "6.1", "boot_id": "boot",
+DEVICE = {"arch": "ARCH_X86_64", "hostname": "fake", "kernel_release": "6.1", "boot_id": "b007",
           "page_size": 4096, "online_cpus": [0, 1], "cpu_count": 2, "may_sample": True}
 
 
@@ -36,7 +36,7 @@ def frame(**fields):
 
 
 def head(**changes):
-    return {"segment_head": {"boot_id": "boot", "events": [CLOCK], "arch": "ARCH_X86_64",
+    return {"segment_head": {"boot_id": "b007", "events": [CLOCK], "arch": "ARCH_X86_64",
                              "cpu_count": 2, "clock_ns": 1, "wall_ns": 10**18, **changes}}
 
 
