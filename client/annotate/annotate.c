@@ -14,8 +14,6 @@
 struct annotated_binary {
 	struct disassembler *disassembler;
 	bool undecodable;
-	bool told_of_code;
-	bool told_of_lines;
 };
 
 struct loaded_source {
@@ -28,6 +26,7 @@ struct annotator {
 	const struct annotate_options *options;
 	annotator_notice *notice;
 	void *context;
+	struct names notices; /* Those given. Many dsos can share a path. */
 	struct map binaries; /* By dso. */
 	size_t open_binaries;
 	struct source_tree tree;
@@ -98,6 +97,7 @@ void annotator_free(struct annotator *annotator)
 	}
 	vec_deinit(&annotator->sources);
 	names_deinit(&annotator->source_paths);
+	names_deinit(&annotator->notices);
 	source_tree_deinit(&annotator->tree);
 	free(annotator);
 }
@@ -112,12 +112,13 @@ bool annotator_wants(const struct annotator *annotator, const struct dso *dso)
 	return annotator->options->binary_filters.count == 0;
 }
 
-static void tell_missing(const struct annotator *annotator, const char *what, const char *path,
+static void tell_missing(struct annotator *annotator, const char *what, const char *path,
 			 const char *reason)
 {
 	AUTO_FREE char *message = xasprintf("no %s for %s: %s", what, path, reason);
+	size_t told = annotator->notices.texts.count;
 
-	if (annotator->notice)
+	if (names_add(&annotator->notices, message) == told && annotator->notice)
 		annotator->notice(annotator->context, message);
 }
 
@@ -175,20 +176,16 @@ bool annotator_disassemble(struct annotator *annotator, struct dso *dso, uint64_
 		add_source_lines(dso, instructions);
 		return true;
 	}
-	if (!binary->told_of_code)
-		tell_missing(annotator, "disassembly", dso_path(dso), problem.text);
-	binary->told_of_code = true;
+	tell_missing(annotator, "disassembly", dso_path(dso), problem.text);
 	return false;
 }
 
 bool annotator_has_lines(struct annotator *annotator, struct dso *dso)
 {
-	struct annotated_binary *binary = binary_of(annotator, dso);
 	const char *problem = dso_why_no_source(dso);
 
-	if (problem && !binary->told_of_lines)
+	if (problem)
 		tell_missing(annotator, "source lines", dso_path(dso), problem);
-	binary->told_of_lines = true;
 	return !problem;
 }
 

@@ -6,6 +6,7 @@
  * vaddrs past the first segment therefore differ from link-time addresses. Embedded symbols stay
  * right that way, for every reader.
  */
+#include "client/symbols/kernel.h"
 #include "client/symbols/locate.h"
 
 void dso_set_layout(struct dso *dso, struct dso_layout layout)
@@ -109,9 +110,7 @@ uint64_t dso_vaddr(struct dso *dso, const struct mapping *mapping, uint64_t addr
 		return address - mapping->start + layout->min_vaddr -
 		       (layout->offset == DSO_OFFSET_UNKNOWN ? 0 : layout->offset);
 	case DSO_KERNEL:
-		/* perf also maps parts such as the entry trampolines, above the image. */
-		if (!dso->mapping.end || mapping->start < dso->mapping.start)
-			dso->mapping = *mapping;
+		kernel_set_mapping(dso, mapping);
 		return address;
 	default:
 		return address;
