@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdarg.h>
+#include <termios.h>
 #include <unistd.h>
 
 #include "common/base/clock.h"
@@ -12,6 +13,11 @@
 
 /* timeout(1) and sudo send a signal twice, to the process and to its group. */
 #define REPEAT_GAP_NS (500 * NS_PER_MS)
+
+#define SAVE_CURSOR "\0337"
+#define RESTORE_CURSOR "\0338"
+#define TO_RIGHT_EDGE "\033[999C"
+#define ERASE_TO_RIGHT "\033[K"
 
 static volatile sig_atomic_t interrupts;
 static sig_atomic_t interrupts_tolerated;
@@ -71,32 +77,39 @@ static bool is_cancelled(void *context)
 	return interrupts > interrupts_tolerated;
 }
 
-static bool has_terminal(void)
+/* Not from the background, nor while a command such as an editor has the screen. */
+static bool may_draw(void)
 {
 	const char *kind = getenv("TERM");
+	pid_t foreground = tcgetpgrp(STDERR_FILENO);
+	struct termios modes;
 
-	return isatty(STDERR_FILENO) && !(kind && text_equal(kind, "dumb")) &&
-	       (tcgetpgrp(STDERR_FILENO) < 0 || tcgetpgrp(STDERR_FILENO) == getpgrp());
+	return tcgetattr(STDERR_FILENO, &modes) == 0 && (modes.c_lflag & ICANON) &&
+	       !(kind && text_equal(kind, "dumb")) && (foreground <= 0 || foreground == getpgrp());
 }
 
-void progress_show(const char *format, ...)
+void progress_show(bool beside_output, const char *format, ...)
 {
 	char text[78];
 	va_list arguments;
 
-	if (!has_terminal())
+	if (!may_draw())
 		return;
 	va_start(arguments, format);
 	vsnprintf(text, sizeof text, format, arguments);
 	va_end(arguments);
-	fprintf(stderr, "\r%s\033[K", text);
+	if (beside_output)
+		fprintf(stderr, SAVE_CURSOR TO_RIGHT_EDGE "\033[%zuD %s" RESTORE_CURSOR,
+			strlen(text) + 1, text);
+	else
+		fprintf(stderr, "\r%s" ERASE_TO_RIGHT "\r", text);
 	progress_is_shown = true;
 }
 
 void progress_clear(void)
 {
 	if (progress_is_shown)
-		fputs("\r\033[K", stderr);
+		fputs(ERASE_TO_RIGHT, stderr);
 	progress_is_shown = false;
 }
 

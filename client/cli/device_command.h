@@ -23,9 +23,12 @@ bool check_can_write(const char *path, struct error *err);
 int interrupts_catch(void);
 /* How often the user has asked to stop. It also drains that descriptor. */
 unsigned interrupts_count(void);
-/* Waits for the device end after one interrupt at first; from here on, only after a second. */
+/* At first one interrupt ends any wait for the device. From here on it takes two. */
 void interrupts_tolerate_one(void);
 
-/* Shows a line on a terminal, in the place of the last one, until something else is said. */
-PRINTF_LIKE(1, 2) void progress_show(const char *format, ...);
+/*
+ * Shows a line on a terminal, in the place of the last one, until something else is said. Beside a
+ * command's output it keeps to the right edge, and leaves the cursor where it was.
+ */
+PRINTF_LIKE(2, 3) void progress_show(bool beside_output, const char *format, ...);
 void progress_clear(void);

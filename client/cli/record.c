@@ -5,7 +5,6 @@
 
 #include "client/cli/device_command.h"
 #include "client/cli/record_summary.h"
-#include "client/cli/symbol_options.h"
 #include "client/record/recording.h"
 #include "common/base/clock.h"
 #include "common/base/io.h"
@@ -67,7 +66,6 @@ static const struct option_spec control_specs[] = {
 static const struct option_group groups[] = {
 	RECORDING_OPTION_GROUPS,
 	{ NULL, control_specs, 0 },
-	{ "Symbols", symbol_option_specs, FIELD(recording.symbols) },
 	RECORDING_IGNORED_OPTION_GROUP,
 	{ 0 },
 };
@@ -208,7 +206,8 @@ static void tick(struct recorder *recorder, uint64_t now)
 	record_show_progress(recording_summary(recorder->recording),
 			     is_fetching	 ? "Fetching files (Ctrl-C skips)" :
 			     recorder->is_paused ? "Paused" :
-						   "Recording");
+						   "Recording",
+			     recorder->options->recording.target.command);
 }
 
 /* Does what is due, and returns the milliseconds until the next thing is. */
@@ -293,6 +292,8 @@ static int record(struct recorder *recorder, const struct transport_options *whe
 	interrupts_tolerate_one();
 	if (!recording_start(recorder->recording, &err))
 		return fail(&err);
+	if (options->recording.start_paused && !options->stdio_controls && options->delay_ms == 0)
+		say("without --stdio-controls-profiling, nothing will resume this recording");
 	announce_start(options);
 	follow(recorder);
 	return conclude(recorder);

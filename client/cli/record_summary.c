@@ -33,11 +33,17 @@ static double percent_of(const struct recording_summary *summary, uint64_t sampl
 	return summary->samples ? 100.0 * (double)samples / (double)summary->samples : 0;
 }
 
-void record_show_progress(const struct recording_summary *summary, const char *doing)
+void record_show_progress(const struct recording_summary *summary, const char *doing,
+			  bool beside_output)
 {
-	progress_show("%s: %.0f s, %" PRIu64 " samples, %" PRIu64 " lost, %s received", doing,
-		      seconds_of(summary), summary->samples, summary->lost,
-		      size_text(summary->wire_bytes + summary->fetched_bytes).text);
+	AUTO_FREE char *received =
+		beside_output ?
+			xstrdup("") :
+			xasprintf(", %s received",
+				  size_text(summary->wire_bytes + summary->fetched_bytes).text);
+
+	progress_show(beside_output, "%s: %.0f s, %" PRIu64 " samples, %" PRIu64 " lost%s", doing,
+		      seconds_of(summary), summary->samples, summary->lost, received);
 }
 
 static void say_losses(const struct recording_summary *summary)

@@ -42,6 +42,7 @@ extern const struct option_spec recording_ignored_option_specs[];
 	{ "Sampling", sampling_option_specs, offsetof(struct recording_options, sampling) },  \
 	{ "Filters, applied on the device", sampling_filter_option_specs,                     \
 	  offsetof(struct recording_options, sampling) },                                     \
+	{ "Symbols", symbol_option_specs, offsetof(struct recording_options, symbols) },      \
 	{ "Recording", recording_file_option_specs, 0 }
 #define RECORDING_IGNORED_OPTION_GROUP \
 	{ "Accepted from simpleperf's command lines, with no effect", recording_ignored_option_specs, 0 }

@@ -33,9 +33,10 @@ def mapping(number, start=BASE, **more):
 
 def batch(**changes):
     """One sample, with one frame."""
-    return {"batch": {"files": [file(1, "/lib/a.so")], "mappings": [mapping(1)], "threads": [THREAD],
-                      "node_mappings": [1], "node_offsets": [16], "base_time_ns": 1000,
-                      "row_threads": [1], "row_stacks": [1], "period_deltas": [5], **changes}}
+    return {"batch": {"files": [file(1, "/lib/a.so")], "mappings": [mapping(1)],
+                      "threads": [THREAD], "node_mappings": [1], "node_offsets": [16],
+                      "base_time_ns": 1000, "row_threads": [1], "row_stacks": [1],
+                      "period_deltas": [5], **changes}}
 
 
 def rows(threads, stacks):
@@ -144,7 +145,8 @@ def test_a_bad_fetch_costs_only_names(work, answer, reason):
 
 def test_a_second_interrupt_gives_up_on_a_daemon_that_does_not_stop(spawn):
     with faking([batch()], end=None) as daemon:
-        process = spawn(PERFC, "--device", daemon.address, "record", "-a", "--start_profiling_fd", 1)
+        process = spawn(PERFC, "--device", daemon.address, "record", "-a",
+                        "--start_profiling_fd", 1)
         assert process.stdout.read(7) == "STARTED"
         wait_for(lambda: process.send_signal(signal.SIGINT) or process.poll() is not None)
         assert "gave up waiting" in ended(process, code=3)
@@ -188,10 +190,11 @@ def test_counters_of_different_threads_and_cpus_add_up():
 
 def test_names_become_the_kernels_numbers():
     expected = {
-        "cycles:pp": (0, 0, 0), "branch-misses": (0, 5, 0), "L1-icache-load-misses": (3, 0x10001, 0),
-        "dTLB-stores": (3, 0x103, 0), "r1b:k": (4, 0x1b, 0),
-        "cpu/event=0x1c3,umask=2,edge/G": (4, 0x1000402c3, 0), "cpu/mem-loads/": (4, 0x1cd, 3),
-        "cpu/mem-loads,ldlat=30/": (4, 0x1cd, 30), "mem-loads": (4, 0x1cd, 3),
+        "cycles:pp": (0, 0, 0), "branch-misses": (0, 5, 0),
+        "L1-icache-load-misses": (3, 0x10001, 0), "dTLB-stores": (3, 0x103, 0),
+        "r1b:k": (4, 0x1b, 0), "cpu/event=0x1c3,umask=2,edge/G": (4, 0x1000402c3, 0),
+        "cpu/mem-loads/": (4, 0x1cd, 3), "cpu/mem-loads,ldlat=30/": (4, 0x1cd, 30),
+        "mem-loads": (4, 0x1cd, 3),
         "armv8_big/l1d_cache/": (9, 4, 0), "raw-l1d-cache": (4, 4, 0)}
     events = events_asked("-e", ",".join(expected))
     assert [(each.type, each.config, each.config1) for each in events] == list(expected.values())
@@ -207,7 +210,8 @@ def test_names_become_the_kernels_numbers():
 
 @pytest.mark.parametrize("event, message", [
     ("cpu/umask=256/", "umask: .* 8 bits"), ("cpu/mem-lods/", "nearest.*'cpu/mem-loads/'"),
-    ("gpu/x/", "no PMU 'gpu'"), ("cpu/event=1", "end with a slash"), ("cycles:x", "'x' is not a mod"),
+    ("gpu/x/", "no PMU 'gpu'"), ("cpu/event=1", "end with a slash"),
+    ("cycles:x", "'x' is not a mod"),
     ("cycles:pppp", "ppp"), ("cpu/event=x/", "needs a number")])
 def test_a_bad_event_is_explained(event, message):
     assert re.search(message, record_from([], "-e", event, catalog=CATALOG, code=1).said)
