@@ -60,8 +60,18 @@ static void write_functions(const struct page_model *model, struct json *json)
 	json_end_array(json);
 }
 
+static bool has_off_cpu(const struct page_samples *samples)
+{
+	VEC_FOR_EACH(sample, &samples->all) {
+		if (sample->off_cpu)
+			return true;
+	}
+	return false;
+}
+
 void page_tables_write(const struct page_model *model, struct json *json)
 {
+	json_bool(json, "hasOffCpu", has_off_cpu(&model->samples));
 	write_events(model, json);
 	write_threads(model, json);
 	page_names_write(&model->libraries, json, "libraries");

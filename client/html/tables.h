@@ -4,7 +4,7 @@
 #include "client/export/json.h"
 #include "client/html/model.h"
 
-/* Events, threads, libraries, functions and breaks, as members of the open object. */
+/* The model's events, threads, libraries, functions and breaks, as members of the open object. */
 void page_tables_write(const struct page_model *model, struct json *json);
 /* What is known of a recording, once all its samples have been read. */
 void page_summary_write(struct profile *profile, const string_vec *inputs, uint64_t duration,

@@ -65,7 +65,7 @@ export function layersOfNodes({ data, tree }, isHighlighted) {
  * @returns {Bars}
  */
 export function makeBars({ data, tree, event }, track, layers, { from, to, count }) {
-  const { time, node, period, offCpu } = data.samples;
+  const { time, period, offCpu } = data.samples;
   const { isTime, frequency } = data.events[event];
   const usualLength = frequency ? 1e6 / frequency : 1;
   const barsPerMicrosecond = count / (to - from);
@@ -74,7 +74,7 @@ export function makeBars({ data, tree, event }, track, layers, { from, to, count
     const length = Math.max(1, isTime ? period[i] / 1000 : usualLength) * barsPerMicrosecond;
     const start = (time[i] - from) * barsPerMicrosecond;
     const end = Math.min(count, start + length);
-    let layer = layers[tree.nodeOf[node[i]]];
+    let layer = layers[tree.leaves[i]];
     if (offCpu[i] && layer !== FADED_LAYER) layer = OFF_CPU_LAYER;
     for (let bar = Math.max(0, Math.floor(start)); bar < end; bar++) {
       const overlap = Math.min(end, bar + 1) - Math.max(start, bar);

@@ -178,6 +178,7 @@ export class CodePanes {
   constructor(app) {
     /** @type {(place: number, from: Pane) => void} */
     const link = (place, from) => {
+      this.place = place;
       for (const pane of [this.source, this.disassembly]) {
         pane.mark(place);
         if (pane !== from && place >= 0) pane.reveal(pane.heaviest(place));
@@ -185,6 +186,7 @@ export class CodePanes {
     };
     this.app = app;
     this.shown = -1;
+    this.place = -1;
     this.source = new Pane('Source', link);
     this.disassembly = new Pane('Disassembly', link);
     this.element = h('div', 'code-panes', this.source.element, this.disassembly.element);
@@ -202,10 +204,15 @@ export class CodePanes {
       : 'For instructions, make the report with --add_disassembly.');
     source.subtitle.title = data.sources[code.excerpts[0]?.source] ?? '';
     source.subtitle.textContent = basename(source.subtitle.title);
-    if (fn === this.shown) return;
-    this.shown = fn;
     for (const pane of [disassembly, source]) {
-      if (pane.rows.length) pane.choose(pane.heaviest());
+      if (fn !== this.shown) {
+        if (pane.rows.length) pane.choose(pane.heaviest());
+      } else {
+        pane.mark(this.place);
+        // Being on another tab has lost the position.
+        if (!pane.scroller.scrollTop) pane.reveal(pane.heaviest(this.place));
+      }
     }
+    this.shown = fn;
   }
 }

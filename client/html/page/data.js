@@ -37,6 +37,7 @@
  * @property {string} version
  * @property {number} minFunctionPercent
  * @property {number} minCallchainPercent
+ * @property {boolean} hasOffCpu
  * @property {boolean} withSource
  * @property {boolean} withDisassembly
  * @property {Summary} profile
@@ -53,26 +54,26 @@
 
 /**
  * @typedef {object} Frames
- * @property {Uint32Array} fn
- * @property {Uint32Array} inlined
- * @property {Uint32Array} source An index into `sources`, valid if there is a line.
- * @property {Uint32Array} line
- * @property {Uint32Array} instruction From 1 within the function's code; 0 for none.
+ * @property {Int32Array} fn
+ * @property {Int32Array} inlined
+ * @property {Int32Array} source An index into `sources`, valid if there is a line.
+ * @property {Int32Array} line
+ * @property {Int32Array} instruction From 1 within the function's code; 0 for none.
  */
 
 /**
  * @typedef {object} Samples
  * @property {Float64Array} time Microseconds, rising.
- * @property {Uint32Array} node
- * @property {Uint32Array} event
- * @property {Uint32Array} offCpu
+ * @property {Int32Array} node
+ * @property {Int32Array} event
+ * @property {Int32Array} offCpu
  * @property {Float64Array} period
  */
 
 /**
  * @typedef {Tables & {
  *   frames: Frames,
- *   nodes: {rise: Uint32Array, value: Uint32Array},
+ *   nodes: {rise: Int32Array, value: Int32Array},
  *   samples: Samples,
  *   baseSamples: Samples,
  * }} Data
@@ -105,7 +106,7 @@ class ColumnReader {
   }
 
   /**
-   * @template {Uint32Array | Float64Array} T
+   * @template {Int32Array | Float64Array} T
    * @param {T} column
    */
   fill(column) {
@@ -114,7 +115,7 @@ class ColumnReader {
   }
 
   narrow() {
-    return this.fill(new Uint32Array(this.number()));
+    return this.fill(new Int32Array(this.number()));
   }
 
   wide() {

@@ -50,7 +50,7 @@ export class FlameGraph {
   /**
    * @param {Tally} tally
    * @param {Shape} shape
-   * @param {Uint32Array} inlinedFrames
+   * @param {Int32Array} inlinedFrames
    */
   constructor(tally, shape, inlinedFrames) {
     this.tally = tally;

@@ -32,7 +32,7 @@ export class FlameView {
       () => new FlameGraph(app.tally, app.state, app.data.frames.inlined));
     /** @type {Set<Tint>} */
     this.tints = new Set(app.data.functions.map(({ kind }) => kind));
-    if (app.data.samples.offCpu.includes(1)) this.tints.add('offCpu');
+    if (app.data.hasOffCpu) this.tints.add('offCpu');
 
     this.keys = {
       i: () => app.update({ inverted: !app.state.inverted, zoom: [] }),
@@ -47,12 +47,13 @@ export class FlameView {
     this.unroot = button('', 'Show all stacks again',
       () => app.update({ root: -1, zoom: [] }), 'chip');
     this.legend = h('div', 'legend');
+    this.nothing = h('p', 'message', 'No samples are selected. Esc drops the filters.');
     this.status = h('div', { className: 'flame-status', role: 'status' });
     this.tooltip = h('div', { className: 'tooltip', hidden: true });
     this.element = h('section', 'flame-view',
       h('div', 'view-controls',
         this.inverted, this.split, this.baseWidths, this.unzoom, this.unroot, this.legend),
-      this.canvas.element, this.status, this.tooltip);
+      this.nothing, this.canvas.element, this.status, this.tooltip);
     this.listen(this.canvas.element);
   }
 
@@ -75,6 +76,7 @@ export class FlameView {
     const zoomed = graph.find(state.zoom);
     const matches = app.matches();
     this.canvas.outlined = this.cursor && graph.find(this.cursor);
+    this.nothing.hidden = graph.root.size > 0;
     this.showStatus(this.canvas.outlined ?? zoomed);
     this.canvas.show({
       graph,
@@ -220,7 +222,7 @@ export class FlameView {
         ?.find(({ parent }) => parent === this.cursorBox)),
       ArrowLeft: () => this.moveSideways(-1),
       ArrowRight: () => this.moveSideways(1),
-      Backspace: () => app.update({ zoom: app.state.zoom.slice(0, -1) }),
+      Backspace: () => app.update({ zoom: this.graph().find(app.state.zoom).path().slice(0, -1) }),
       o: () => app.openFunction(this.cursorBox.fn),
     });
     element.onkeydown = (event) =>

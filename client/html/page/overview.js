@@ -84,8 +84,8 @@ function recordingCard(title, summary, events) {
 /** @param {App} app */
 function qualityCard({ data: { profile: { stackEnds, unnamedFiles, samples }, notices } }) {
   /** @param {Child[][]} lines */
-  const list = (lines) => lines.length > 0 &&
-    lines.reduce((all, line) => (all.append(h('li', {}, ...line)), all), h('ul', 'notes'));
+  const list = (lines) =>
+    lines.length > 0 && h('ul', 'notes', ...lines.map((line) => h('li', {}, ...line)));
   return card('Stacks and symbols', facts([
     ['Stacks', list(stackEnds.map((end) =>
       [`${formatPercent(end.samples / samples)} ${end.description}`]))],

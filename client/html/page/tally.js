@@ -19,28 +19,40 @@
  */
 
 /**
- * 1 for each selected thread, and for its namesakes in the base.
+ * 1 for each selected thread, and for its namesakes in the base. Null if all are selected.
  *
  * @param {Data} data
  * @param {number[]} selected
  */
 function markThreads({ threads }, selected) {
+  if (!selected.length) return null;
   const own = new Set(selected);
   const names = new Set(selected.map((thread) => threads[thread].name));
   return Uint8Array.from(threads, (thread, index) =>
-    Number(!own.size || (thread.inBase ? names.has(thread.name) : own.has(index))));
+    Number(thread.inBase ? names.has(thread.name) : own.has(index)));
+}
+
+/**
+ * @param {Tree} tree
+ * @param {Float64Array} self
+ */
+function sumSubtrees({ parent }, self) {
+  const total = self.slice();
+  for (let node = total.length - 1; node > 0; node--) total[parent[node]] += total[node];
+  return total;
 }
 
 /**
  * @param {Tree} tree
  * @param {Samples} samples
  * @param {Selection} selection
- * @param {Uint8Array} threads
+ * @param {Uint8Array | null} threads
  * @param {boolean} onlyOffCpu
  * @returns {Weights}
  */
 function weigh(tree, samples, selection, threads, onlyOffCpu) {
-  const { time, event, offCpu, period } = samples;
+  const { time, node: leaves, event, offCpu, period } = samples;
+  const { thread } = tree;
   const [from = -Infinity, to = Infinity] = selection.range;
   const self = new Float64Array(tree.fn.length);
   let count = 0;
@@ -55,14 +67,11 @@ function weigh(tree, samples, selection, threads, onlyOffCpu) {
     } else if (time[i] < from) {
       continue;
     }
-    const node = tree.nodeOf[samples.node[i]];
-    if (!threads[tree.thread[node]]) continue;
-    self[node] += selection.bySamples ? 1 : weight;
+    if (threads && !threads[thread[leaves[i]]]) continue;
+    self[leaves[i]] += selection.bySamples ? 1 : weight;
     count++;
   }
-  const total = self.slice();
-  for (let node = total.length - 1; node > 0; node--) total[tree.parent[node]] += total[node];
-  return { self, total, samples: count };
+  return { self, total: sumSubtrees(tree, self), samples: count };
 }
 
 /**
@@ -73,13 +82,14 @@ function weigh(tree, samples, selection, threads, onlyOffCpu) {
  */
 export function tallySamples(data, tree, selection) {
   const threads = markThreads(data, selection.threads);
-  const hasOffCpu = data.samples.offCpu.includes(1);
+  const samples = { ...data.samples, node: tree.leaves };
+  const baseSamples = { ...data.baseSamples, node: tree.baseLeaves };
   return {
     tree,
-    own: weigh(tree, data.samples, selection, threads, false),
-    offCpu: hasOffCpu ? weigh(tree, data.samples, selection, threads, true) : null,
+    own: weigh(tree, samples, selection, threads, false),
+    offCpu: data.hasOffCpu ? weigh(tree, samples, selection, threads, true) : null,
     base: selection.compare
-      ? weigh(tree, data.baseSamples, { ...selection, range: [] }, threads, false)
+      ? weigh(tree, baseSamples, { ...selection, range: [] }, threads, false)
       : null,
   };
 }

@@ -12,7 +12,8 @@
  * @property {Int32Array} fn
  * @property {Int32Array} frame -1 for the root and the threads.
  * @property {Int32Array} thread
- * @property {Int32Array} nodeOf Where each node that the samples cite is in this tree.
+ * @property {Int32Array} leaves The node of each sample.
+ * @property {Int32Array} baseLeaves
  */
 
 /**
@@ -34,11 +35,24 @@ function addThreadLabels(data) {
 
 /** @param {Int32Array} parent */
 function subtreeEnds(parent) {
-  const end = parent.map((_, node) => node + 1);
+  const end = new Int32Array(parent.length);
   for (let node = parent.length - 1; node > 0; node--) {
-    end[parent[node]] = Math.max(end[parent[node]], end[node]);
+    end[node] ||= node + 1;
+    end[parent[node]] ||= end[node];
   }
   return end;
+}
+
+/**
+ * Several times faster than map(), which matters with millions of nodes.
+ *
+ * @param {Int32Array} table
+ * @param {Int32Array} keys
+ */
+function lookUp(table, keys) {
+  const values = new Int32Array(keys.length);
+  for (let i = 0; i < keys.length; i++) values[i] = table[keys[i]];
+  return values;
 }
 
 /**
@@ -49,8 +63,8 @@ function subtreeEnds(parent) {
  */
 export function fullTree(data) {
   const { rise, value } = data.nodes;
-  const [parent, fn, frame, thread, nodeOf] =
-    Array.from({ length: 5 }, () => new Int32Array(rise.length + 1));
+  const [parent, fn, frame, thread] =
+    Array.from({ length: 4 }, () => new Int32Array(rise.length + 1));
   const labels = addThreadLabels(data);
   fn[0] = data.functions.push({ name: 'all', library: -1, kind: 'label' }) - 1;
   frame[0] = -1;
@@ -62,9 +76,9 @@ export function fullTree(data) {
     frame[node] = above ? own : -1;
     fn[node] = above ? data.frames.fn[own] : labels[own];
     thread[node] = above ? thread[above] : own;
-    nodeOf[node] = node;
   }
-  return { parent, end: subtreeEnds(parent), fn, frame, thread, nodeOf };
+  const [leaves, baseLeaves] = [data.samples.node, data.baseSamples.node];
+  return { parent, end: subtreeEnds(parent), fn, frame, thread, leaves, baseLeaves };
 }
 
 /**
@@ -88,14 +102,15 @@ export function physicalTree(full, { frames }) {
     }
   }
   const kept = order.subarray(0, count);
-  const parent = kept.map((node) => nodeOf[full.parent[node]]);
+  const parent = lookUp(nodeOf, lookUp(full.parent, kept));
   return {
     parent,
     end: subtreeEnds(parent),
-    fn: kept.map((node) => full.fn[node]),
-    frame: kept.map((node) => full.frame[node]),
-    thread: kept.map((node) => full.thread[node]),
-    nodeOf,
+    fn: lookUp(full.fn, kept),
+    frame: lookUp(full.frame, kept),
+    thread: lookUp(full.thread, kept),
+    leaves: lookUp(nodeOf, full.leaves),
+    baseLeaves: lookUp(nodeOf, full.baseLeaves),
   };
 }
 
