@@ -73,7 +73,8 @@ static int report(const struct options *options, const struct invocation *invoca
 	if (code == EXIT_DONE) {
 		uint64_t in_gaps = report_sample_write(writer, profile);
 
-		code = profile_command_finish(profile);
+		if (output_flush(output))
+			code = profile_command_finish(profile);
 		if (in_gaps)
 			say("left out %" PRIu64 " samples in short runs of incomplete stacks; "
 			    "--remove-gaps 0 keeps them",

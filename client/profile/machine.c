@@ -150,6 +150,11 @@ void machine_free(struct machine *machine)
 	free(machine);
 }
 
+struct dso *machine_kernel(const struct machine *machine)
+{
+	return machine->kernel;
+}
+
 const struct address_space *machine_kernel_space(const struct machine *machine)
 {
 	return &machine->kernel_space;
@@ -456,8 +461,10 @@ void machine_call_chain(struct machine *machine, const struct perfdata_entry *en
 		 (struct chain_link){ .address = sample->ip, .in_kernel = mode == MISC_KERNEL });
 	if (entry->has_stack_end)
 		chain->end = entry->stack_end;
-	else
-		chain->end = sample->callchain.size ? STACK_KERNEL_WALK : STACK_NOT_UNWOUND;
+	else if (sample->callchain.size && machine->info->producer != PRODUCER_SIMPLEPERF)
+		chain->end = STACK_KERNEL_WALK;
+	else /* simpleperf does not say who walked a stack. */
+		chain->end = STACK_NOT_UNWOUND;
 	if (!leaf_only) {
 		add_recorded_callers(machine, sample->callchain);
 		if (needs_unwinding(machine, sample))

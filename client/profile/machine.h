@@ -55,6 +55,7 @@ void machine_apply(struct machine *machine, const struct perfdata_entry *entry);
 
 /* Adds a thread that is not known. The pointer lasts until the next record is applied. */
 struct thread *machine_thread(struct machine *machine, uint32_t pid, uint32_t tid);
+struct dso *machine_kernel(const struct machine *machine);
 const struct address_space *machine_kernel_space(const struct machine *machine);
 
 /*

@@ -494,6 +494,11 @@ struct perfdata_reader *profile_reader(const struct profile *profile)
 	return profile->lanes.items[0]->source->reader;
 }
 
+struct dso *profile_kernel(const struct profile *profile)
+{
+	return profile->current ? profile->current->source->kernel : NULL;
+}
+
 #define DEFINE_TABLE_ACCESS(noun)                                                               \
 	uint32_t profile_##noun##_count(const struct profile *profile)                          \
 	{                                                                                       \

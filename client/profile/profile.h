@@ -100,6 +100,9 @@ const char *profile_meta(const struct profile *profile, const char *key);
 /* The first input's reader, for its features. NULL unless that input is a perf.data file. */
 struct perfdata_reader *profile_reader(const struct profile *profile);
 
+/* The kernel under which the last sample was taken, to name addresses in its data. May be NULL. */
+struct dso *profile_kernel(const struct profile *profile);
+
 /* The events are known from the start. The other tables grow as samples are read. */
 uint32_t profile_event_count(const struct profile *profile);
 uint32_t profile_thread_count(const struct profile *profile);

@@ -364,6 +364,7 @@ bool replay_entry(struct replay *replay, const struct perfdata_entry *entry,
 		return false;
 	default:
 		machine_apply(replay->machine, entry);
+		replay->source->kernel = machine_kernel(replay->machine);
 		return false;
 	}
 }

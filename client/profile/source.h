@@ -47,6 +47,7 @@ struct sample_source {
 	/* The source fills what comes before `samples`, and `samples_lost` and `truncated`. */
 	struct profile_info info;
 	const struct profile_event *on_cpu_event; /* In an off-CPU profile. */
+	struct dso *kernel; /* May be NULL. */
 	bool java_is_settled; /* ART's frames have been marked, and Java methods merged. */
 };
 
