@@ -20,10 +20,6 @@
 #include "client/export/output.h"
 #include "client/profile/profile.h"
 
-extern const struct option_spec input_option_specs[]; /* struct profile_options */
-extern const struct option_spec filter_option_specs[]; /* struct filter_options */
-extern const struct option_spec naming_option_specs[]; /* struct naming_options */
-
 /* Entries for a list of groups, given the offset of a struct profile_options. */
 /* clang-format off */
 #define PROFILE_FILTER_GROUPS(at)                                                            \

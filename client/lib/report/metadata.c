@@ -1,0 +1,104 @@
+/*
+ * simpleperf's Python parses cmdline, arch and meta_info with no check of size or byte order. So
+ * those three are made anew from what the reader understood, whatever the format of the file.
+ */
+#include "client/lib/report/metadata.h"
+
+#include "client/perfdata/features.h"
+#include "client/perfdata/format.h"
+#include "client/perfdata/reader.h"
+#include "client/profile/proto_codes.h"
+#include "common/base/text.h"
+
+#define STRING_ALIGNMENT 64
+#define BUILD_ID_SHOWN 20
+
+static void add_string(struct bytes *out, const char *text)
+{
+	size_t length = strlen(text), padded = ALIGN_UP(length + 1, STRING_ALIGNMENT);
+
+	bytes_u32(out, (uint32_t)padded);
+	bytes_text(out, text);
+	bytes_zeros(out, padded - length);
+}
+
+static void add_pair(struct bytes *out, const char *key, const char *value)
+{
+	if (!value)
+		return;
+	bytes_add(out, key, strlen(key) + 1);
+	bytes_add(out, value, strlen(value) + 1);
+}
+
+static void add_proto_meta(const struct profile *profile, struct bytes *out)
+{
+	for (size_t i = 0; i < PROTO_META_COUNT; i++)
+		add_pair(out, proto_meta_keys[i], profile_meta(profile, proto_meta_keys[i]));
+	add_pair(out, "trace_offcpu", profile_meta(profile, "trace_offcpu"));
+}
+
+static bool add_stored(const struct perfdata_reader *reader, const char *name, struct bytes *out)
+{
+	for (unsigned number = 0; number < PERFDATA_FEATURE_COUNT; number++) {
+		const char *known = feature_name(number);
+
+		if (known && text_equal(known, name))
+			return perfdata_reader_feature(reader, number, out);
+	}
+	return false;
+}
+
+bool metadata_feature(const struct profile *profile, const char *name, struct bytes *out)
+{
+	const struct perfdata_reader *reader = profile_reader(profile);
+
+	if (!reader) {
+		if (text_equal(name, "meta_info"))
+			add_proto_meta(profile, out);
+		return out->size;
+	}
+
+	const struct perfdata_info *info = perfdata_reader_info(reader);
+
+	if (text_equal(name, "meta_info")) {
+		VEC_FOR_EACH (pair, &info->meta)
+			add_pair(out, pair->key, pair->value);
+	} else if (text_equal(name, "arch")) {
+		if (info->arch)
+			add_string(out, info->arch);
+	} else if (text_equal(name, "cmdline")) {
+		if (info->command_line.count)
+			bytes_u32(out, (uint32_t)info->command_line.count);
+		VEC_FOR_EACH (word, &info->command_line)
+			add_string(out, *word);
+	} else {
+		return add_stored(reader, name, out);
+	}
+	return out->size;
+}
+
+static const struct build_id *find_build_id(const struct profile *profile, const char *path)
+{
+	const struct perfdata_reader *reader = profile_reader(profile);
+	const struct perfdata_file *listed =
+		reader ? perfdata_find_file(perfdata_reader_info(reader), path) : NULL;
+
+	if (listed && listed->build_id.size)
+		return &listed->build_id;
+	/* Linux perf may put build ids in its mapping records alone. */
+	for (uint32_t id = 0; id < profile_file_count(profile); id++) {
+		const struct profile_file *file = profile_file(profile, id);
+
+		if (file->build_id.size && text_equal(file->path, path))
+			return &file->build_id;
+	}
+	return NULL;
+}
+
+void metadata_build_id(const struct profile *profile, const char *path, struct bytes *out)
+{
+	const struct build_id *id = find_build_id(profile, path);
+
+	for (size_t i = 0; id && i < BUILD_ID_SHOWN; i++)
+		bytes_printf(out, "%s%02x", i ? "" : "0x", i < id->size ? id->bytes[i] : 0);
+}
