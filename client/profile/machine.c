@@ -47,7 +47,7 @@ uint64_t mapping_vaddr(const struct mapping *mapping, uint64_t address)
 
 	/* Where nothing at all is known of a file, simpleperf counts from the mapping's start. */
 	if (code->guesses_like_simpleperf && dso_kind(code->dso) == DSO_ELF &&
-	    !dso_symbol_count(code->dso) && !dso_layout(code->dso).min_vaddr)
+	    !dso_has_symbols(code->dso) && !dso_layout(code->dso).min_vaddr)
 		return address - mapping->start;
 	return vaddr;
 }
@@ -274,8 +274,14 @@ static void apply_mmap(struct machine *machine, const struct record *record)
 		return;
 	}
 
-	add_mapping(&machine->kernel_space, kernel_code(machine, mmap->path), mmap->start, end,
-		    mmap->file_offset);
+	struct code *code = kernel_code(machine, mmap->path);
+
+	add_mapping(&machine->kernel_space, code, mmap->start, end, mmap->file_offset);
+	/* This tells the kernel where it lies, which its modules' names may need before any of its
+	 * own. */
+	if (code->dso == machine->kernel && end > mmap->start)
+		dso_vaddr(code->dso, address_space_find(&machine->kernel_space, mmap->start),
+			  mmap->start);
 }
 
 /* Code that the kernel made, such as a BPF program. */
