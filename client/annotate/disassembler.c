@@ -217,8 +217,14 @@ static size_t undecoded_length(enum arch arch, enum code_mode mode, struct curso
 {
 	uint16_t first;
 
-	if (arch_32_bit(arch) == ARCH_X86)
+	if (arch_32_bit(arch) == ARCH_X86) {
+		struct cursor c = code;
+
+		/* The group 0f 01 also keeps growing: rdpkru, serialize and more. */
+		if (cursor_u16(&c, &first) && first == 0x010f && skip_x86_operand(&c))
+			return c.position;
 		return x86_vector_length(code);
+	}
 	if (mode == CODE_THUMB && cursor_u16(&code, &first) && first < 0xe800)
 		return 2;
 	return 4;

@@ -34,6 +34,7 @@ vectors:
 	vpternlogd $0xde, (%rsi), %ymm17, %ymm18
 	kmovd %k0, %eax
 	kortestd %k0, %k1
+	rdpkru
 	ret
 	.size vectors, . - vectors
 
