@@ -43,7 +43,7 @@ struct report_sample *report_sample_new(const struct report_sample_options *opti
 	writer->gaps = (struct gap_filter){ .max_gap = options->max_gap, .out = &output->buffer };
 	*needs = (struct profile_needs){
 		.raw_off_cpu = true,
-		.unnamed = UNNAMED_UNKNOWN,
+		.unnamed = options->protobuf ? UNNAMED_UNKNOWN : UNNAMED_MARKED,
 		.no_callers = !options->show_callchain,
 		.no_unknown_kernel = options->remove_unknown_kernel_symbols,
 		.raw_jit_paths = true,

@@ -18,6 +18,7 @@ enum unnamed_style {
 	UNNAMED_DEFAULT, /* As profile_needs.unnamed says, else UNNAMED_FILE_OFFSET. */
 	UNNAMED_FILE_OFFSET, /* libx.so+0x1234 */
 	UNNAMED_SHOW_IP, /* libx.so[+1234] */
+	UNNAMED_MARKED, /* *libx.so[+1234] */
 	UNNAMED_UNKNOWN, /* unknown: one function for all of a file's */
 };
 

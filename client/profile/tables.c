@@ -126,6 +126,14 @@ const struct profile_function *tables_symbol_function(struct profile_tables *tab
 								   .size = symbol->size });
 }
 
+static char *make_up_name(enum unnamed_style style, const char *file, uint64_t vaddr)
+{
+	if (style == UNNAMED_SHOW_IP || style == UNNAMED_MARKED)
+		return xasprintf("%s%s[+%" PRIx64 "]", style == UNNAMED_MARKED ? "*" : "", file,
+				 vaddr);
+	return xasprintf("%s+0x%" PRIx64, file, vaddr);
+}
+
 const struct profile_function *tables_unnamed_function(struct profile_tables *tables,
 						       const struct profile_file *file,
 						       enum frame_kind kind, uint64_t vaddr)
@@ -134,9 +142,7 @@ const struct profile_function *tables_unnamed_function(struct profile_tables *ta
 	AUTO_FREE char *name = NULL;
 
 	if (tables->unnamed != UNNAMED_UNKNOWN) {
-		name = xasprintf(tables->unnamed == UNNAMED_SHOW_IP ? "%s[+%" PRIx64 "]" :
-								      "%s+0x%" PRIx64,
-				 text_basename(file->path), vaddr);
+		name = make_up_name(tables->unnamed, text_basename(file->path), vaddr);
 		function.name = name;
 		function.address = vaddr;
 	}
