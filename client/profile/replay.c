@@ -252,8 +252,10 @@ static void read_counters(struct replay *replay, const struct perfdata_entry *en
 			  struct profile_sample *sample)
 {
 	const struct perfdata_event *leader = replay->info->events.items[entry->event];
-	/* Each thread has its own copy of an inherited counter. */
-	uint32_t owner = leader->attr.flags & ATTR_INHERIT ? entry->record.tid : 0;
+	/* Linux perf stores each thread's own total of an inherited counter. */
+	bool per_thread =
+		replay->info->producer == PRODUCER_PERF && (leader->attr.flags & ATTR_INHERIT);
+	uint32_t owner = per_thread ? entry->record.tid : 0;
 	struct cursor values = entry->record.sample.counters;
 	uint64_t total, id;
 	uint32_t event;
