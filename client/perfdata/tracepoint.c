@@ -23,7 +23,8 @@ static bool parse_declaration(char *text, struct tracepoint_field *field)
 	field->is_relative = text_after(text, "__rel_loc ");
 	field->is_dynamic = field->is_relative || text_after(text, "__data_loc ");
 	if (bracket) {
-		text[strlen(text) - 1] = *bracket = '\0';
+		text[strlen(text) - 1] = '\0';
+		*bracket = '\0';
 		parse_u32(bracket + 1, &count);
 	}
 	field->is_text = (bracket || field->is_dynamic) && strstr(text, "char") &&

@@ -144,19 +144,27 @@ static union key_value get_state(subject_ref s)
 	return interned(states[s->sample->state]);
 }
 
+/* An interrupt only happened to hit the thread that it was sampled in. */
+static const struct profile_waker *waking_thread(subject_ref s)
+{
+	return s->sample->waker && !s->sample->waker->in_interrupt ? s->sample->waker : NULL;
+}
+
 static union key_value get_waker(subject_ref s)
 {
-	return text(s, s->sample->waker ? s->sample->waker->thread->name : NOBODY);
+	if (waking_thread(s))
+		return text(s, s->sample->waker->thread->name);
+	return text(s, s->sample->waker ? "[interrupt]" : NOBODY);
 }
 
 static union key_value get_waker_tid(subject_ref s)
 {
-	return number(s->sample->waker ? s->sample->waker->thread->tid : KEY_NO_NUMBER);
+	return number(waking_thread(s) ? s->sample->waker->thread->tid : KEY_NO_NUMBER);
 }
 
 static union key_value get_waker_site(subject_ref s)
 {
-	const struct profile_waker *waker = s->sample->waker;
+	const struct profile_waker *waker = waking_thread(s);
 
 	return waker && waker->depth ? site_of(waker->stack, waker->depth) : text(s, NOBODY);
 }

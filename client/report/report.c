@@ -141,8 +141,9 @@ static inline struct report_row *find_row(struct report *report, uint32_t contex
 		memo->context = context;
 		memo->row = trie_add(&report->pairs, context, 0, memo->place);
 		if (memo->row == report->rows.count)
-			vec_push(&report->rows,
-				 (struct report_row){ .event = event, .selected = memo->selected });
+			vec_push(&report->rows, (struct report_row){ .event = event,
+								     .selected = memo->selected,
+								     .callers = SIZE_MAX });
 	}
 	return &report->rows.items[memo->row];
 }
@@ -183,6 +184,7 @@ static bool add_frames(struct report *report, const struct profile_sample *sampl
 			continue;
 		row->last_sample = serial;
 		selected |= row->selected;
+		row->callers = MIN(row->callers, depth - 1 - level);
 		count(&row->total, weight);
 		if (level == 0)
 			count(&row->self, weight);
@@ -260,6 +262,8 @@ static int compare_rows(const void *left, const void *right)
 	int order = x->total.weight != y->total.weight ? COMPARE(y->total.weight, x->total.weight) :
 							 COMPARE(y->self.weight, x->self.weight);
 
+	if (!order)
+		order = COMPARE(x->callers, y->callers);
 	for (size_t i = 0; !order && i < keys->count; i++)
 		order = key_value_compare(keys->items[i], report_value(report, a->row, i),
 					  report_value(report, b->row, i));

@@ -40,6 +40,7 @@ struct report_row {
 	bool selected;
 	struct call_counts self;
 	struct call_counts total; /* With `children`, of the samples that have it on their stack. */
+	size_t callers; /* The fewest that it has had: of two equal rows, the caller comes first. */
 	uint64_t last_sample; /* So that recursion counts once. */
 	/* Each event's self and total count in turn, if samples have carried counters. */
 	uint64_t *counters;

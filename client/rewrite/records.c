@@ -30,6 +30,8 @@ static bool is_superseded(struct rewrite *rewrite, struct lane *lane, uint32_t t
 		return true;
 	case RECORD_ID_INDEX: /* These name ids, which only the first input keeps. */
 	case RECORD_EVENT_UPDATE:
+	case RECORD_THREAD_MAP: /* A file has one of each of these. */
+	case RECORD_CPU_MAP:
 	case RECORD_SIMPLEPERF_TRACING_DATA:
 		return lane != rewrite->lanes.items;
 	case RECORD_KERNEL_SYMBOLS: /* Every reader takes it for the first kernel's. */

@@ -1,0 +1,142 @@
+/* perfc diff: what changed between two profiles, and whether that is a regression. */
+#include "client/cli/profile_options.h"
+#include "client/diff/print.h"
+#include "client/export/output.h"
+#include "client/report/table.h"
+#include "common/base/text.h"
+
+struct options {
+	struct diff_rules rules;
+	string_vec runs[SIDE_COUNT];
+	const char *event;
+	const char *output;
+	double percent_limit;
+	bool json;
+	struct profile_options profile;
+};
+
+static bool option_fail_above(void *field, const char *value, struct error *err)
+{
+	struct diff_rules *rules = field;
+	AUTO_FREE char *number = xstrndup(value, strlen(value) - text_ends_with(value, "%"));
+
+	rules->gates = true;
+	return parse_double(number, &rules->fail_above) ||
+	       error_set(err, "'%s' is not a percentage", value);
+}
+
+#define OWN(field) offsetof(struct options, field)
+
+static const struct option_spec specs[] = {
+	{ "--fail-above", "PERCENT", option_fail_above, OWN(rules),
+	  "exit with 4 if the total or a function grew by more than this and by more than noise" },
+	{ "--min-share", "PERCENT", option_percent, OWN(rules.min_share),
+	  "growth below this share of BASE's total is no regression (default: 1)" },
+	{ "--base", "FILE", option_strings, OWN(runs[SIDE_BASE]),
+	  "a run of the old version, in place of BASE; several show how much runs vary" },
+	{ "--new", "FILE", option_strings, OWN(runs[SIDE_NEW]), "the same for NEW" },
+	{ "-e, --event", "NAME", option_string, OWN(event),
+	  "the event to compare (default: BASE's first)" },
+	{ "--percent-limit", "PERCENT", option_percent, OWN(percent_limit),
+	  "leave out smaller functions, unless they regressed (default: 0.5)" },
+	{ "--json", NULL, option_flag, OWN(json), "print JSON" },
+	{ "-o, --output", "FILE", option_string, OWN(output), "(default: standard output)" },
+	{ 0 },
+};
+
+static const struct option_group groups[] = {
+	{ "Options", specs, 0 },
+	PROFILE_FILTER_GROUPS(OWN(profile)),
+	{ 0 },
+};
+
+/* A gate that passed on these would pass on nothing. */
+static bool check_run(const struct options *options, const struct profile_info *info,
+		      struct error *err)
+{
+	if (!info->samples && options->profile.filter.focus.count)
+		return error_set(err, "--focus matches no function in it");
+	if (!info->samples)
+		return error_set(err, "it has no samples to compare");
+	if (info->truncated && options->rules.gates)
+		return error_set(err, "a profile that is cut short would hide a regression");
+	return true;
+}
+
+static int add_run(const struct invocation *invocation, const struct options *options,
+		   enum diff_side side, const char *path, struct diff *diff)
+{
+	AUTO(profile_free_indirect) struct profile *profile = NULL;
+	struct profile_options own = options->profile;
+	struct profile_needs needs = diff_needs();
+	struct error err;
+	int code;
+
+	own.inputs = (string_vec){ &path, 1, 1 };
+	if ((code = profile_command_open(invocation, &own, &needs, &profile)) != EXIT_DONE)
+		return code;
+	if (diff_add(diff, side, profile, options->event, &err)) {
+		if ((code = profile_command_finish(profile)) != EXIT_DONE)
+			return code;
+		if (check_run(options, profile_info(profile), &err))
+			return EXIT_DONE;
+	}
+	error_format_prefix(&err, "cannot compare %s", path);
+	return fail(&err);
+}
+
+static int conclude(const struct options *options, struct diff *diff)
+{
+	AUTO(output_deinit) struct output output = { 0 };
+	const struct diff_rules *rules = &options->rules;
+	struct error err;
+
+	if (!diff_judge(diff, rules, &err) || !output_open(&output, options->output, &err))
+		return fail(&err);
+	(options->json ? diff_print_json : diff_print_text)(diff, rules, options->percent_limit,
+							    &output.buffer);
+	if (!output_finish(&output, &err))
+		return fail(&err);
+
+	double noise = percent_of(diff->whole.noise, diff->whole.means[SIDE_BASE]);
+
+	if (rules->gates && !diff->regressed && noise > rules->fail_above)
+		say("noise hides growth of the total below %.1f%%; four times the samples would "
+		    "halve that",
+		    noise);
+	return diff->regressed ? EXIT_REGRESSION : EXIT_DONE;
+}
+
+static int run(void *parsed, const struct invocation *invocation)
+{
+	AUTO(diff_deinit) struct diff diff = { 0 };
+	struct options *options = parsed;
+	string_vec *runs = options->runs;
+	size_t listed = runs[SIDE_BASE].count + runs[SIDE_NEW].count;
+
+	if (listed ? invocation->operands.count || !runs[SIDE_BASE].count || !runs[SIDE_NEW].count :
+		     invocation->operands.count != SIDE_COUNT)
+		return fail_usage(invocation,
+				  "give two profiles, BASE and NEW, or --base and --new");
+	for (enum diff_side side = 0; side < SIDE_COUNT; side++) {
+		if (!listed)
+			vec_push(&runs[side], invocation->operands.items[side]);
+		VEC_FOR_EACH (path, &runs[side]) {
+			int code = add_run(invocation, options, side, *path, &diff);
+
+			if (code != EXIT_DONE)
+				return code;
+		}
+	}
+	return conclude(options, &diff);
+}
+
+const struct command command_diff = {
+	.name = "diff",
+	.operands = "BASE NEW",
+	.summary = "Compare two profiles, and fail on a regression",
+	.options = groups,
+	.options_size = sizeof(struct options),
+	.defaults = &(const struct options){ .rules.min_share = 1, .percent_limit = 0.5 },
+	.run = run,
+};

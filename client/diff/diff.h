@@ -1,0 +1,75 @@
+/*
+ * Compares two sets of profiles function by function, and judges each change against the noise of
+ * sampling. docs/diff.md states the model.
+ */
+#pragma once
+
+#include "client/profile/profile.h"
+#include "common/base/names.h"
+
+#define DIFF_SAMPLES_MIN 100
+
+enum diff_side { SIDE_BASE, SIDE_NEW, SIDE_COUNT };
+
+/* Sums over the runs of one side. */
+struct tally {
+	uint64_t samples;
+	double weight;
+	double variance; /* Of the sampling. */
+	double squares; /* Of each run's weight. */
+	double run_weight; /* These two are of the run that is being read. */
+	double run_variance;
+};
+
+/* One quantity on both sides. diff_judge() sets all but the tallies. */
+struct change {
+	struct tally tallies[SIDE_COUNT];
+	double means[SIDE_COUNT]; /* For one run. */
+	double noise; /* The largest difference of the means that chance would explain. */
+	bool regressed;
+};
+
+struct diff_function {
+	const char *name;
+	const char *file; /* The first that it was seen in. */
+	struct change self;
+	struct change total;
+	uint64_t last_sample;
+};
+
+struct diff_rules {
+	bool gates;
+	double fail_above; /* Percent of the quantity's own base. */
+	double min_share; /* Percent of the base's whole: smaller growth is no regression. */
+};
+
+/* A zeroed one is empty. */
+struct diff {
+	char *event; /* The first profile's choice, which the others must have. */
+	bool in_nanoseconds;
+	bool off_cpu;
+	unsigned runs[SIDE_COUNT];
+	double effective_samples[SIDE_COUNT];
+	struct change whole;
+	VEC(struct diff_function) functions; /* Once judged: the largest change first. */
+	bool regressed;
+
+	struct names names; /* Numbered as `functions` is, until that is sorted. */
+	struct names files;
+	uint64_t serial;
+};
+
+void diff_deinit(struct diff *diff);
+
+/* What profiles must be opened with. */
+struct profile_needs diff_needs(void);
+/* Reads all the samples of one run. `event` may be NULL. The error does not name the profile. */
+bool diff_add(struct diff *diff, enum diff_side side, struct profile *profile, const char *event,
+	      struct error *err);
+/* Fails if a side has too few samples to say anything. */
+bool diff_judge(struct diff *diff, const struct diff_rules *rules, struct error *err);
+
+static inline double change_growth(const struct change *change)
+{
+	return change->means[SIDE_NEW] - change->means[SIDE_BASE];
+}
