@@ -5,6 +5,9 @@ daemon_needs = [
   dependency('libunwind-generic'),
   openssl,
 ]
+if openssl.found()
+  daemon_needs += dependency('libevent_openssl')
+endif
 
 daemon_sources = run_command(list_sources, meson.current_source_dir(), '^main', check: true).stdout().split()
 

@@ -112,6 +112,12 @@ static bool value_is_optional(const struct option_spec *spec)
 	       strchr(spec->value_name, ']')[1] == '\0';
 }
 
+static bool takes_many_words(const struct option_spec *spec)
+{
+	return text_equal(spec->value_name + strspn(spec->value_name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ"),
+			  "...");
+}
+
 bool options_set(const struct option_group *groups, void *values, const char *name,
 		 const char *value, struct error *err)
 {
@@ -148,8 +154,11 @@ static bool parse_one(const struct option_group *groups, void *values, char *con
 	if (!next || !spec->value_name ||
 	    (value_is_optional(spec) && !is_listed(spec->value_name, "[|]", next)))
 		return options_set(groups, values, word, NULL, err);
-	++*argv;
-	return options_set(groups, values, word, next, err);
+	do {
+		if (!options_set(groups, values, word, *++*argv, err))
+			return false;
+	} while (takes_many_words(spec) && (*argv)[1] && (*argv)[1][0] != '-');
+	return true;
 }
 
 bool options_parse(const struct option_group *groups, void *values, char *const *argv,

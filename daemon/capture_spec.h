@@ -1,0 +1,122 @@
+/*
+ * A capture as the worker asks the monitor for it: one struct of fixed size, without pointers.
+ * The monitor checks it, settles what was left open, and hands it back. Both sides derive the
+ * kernel's attributes from it, the monitor to open events and the worker to read their records.
+ */
+#pragma once
+
+#include <linux/perf_event.h>
+#include <stdint.h>
+#include <time.h>
+
+#include "common/base/arch.h"
+#include "common/base/text.h"
+#include "common/record/record.h"
+
+enum {
+	EVENTS_MAX = 64,
+	TARGETS_MAX = 1024,
+	COMMAND_SIZE_MAX = 32768,
+	CLOCK_PERF = -1,
+	/* Besides the capture's events, these may be opened on each thread or CPU. */
+	EVENT_SIDE_BAND = EVENTS_MAX,
+	EVENT_SWITCHES,
+	EVENT_WITNESS, /* Its time stands still once its CPU has been offline. */
+	EVENT_SLOTS,
+};
+
+struct cpu_mask {
+	uint8_t bits[CPUS_MAX / 8];
+};
+
+static inline bool cpu_mask_has(const struct cpu_mask *mask, uint32_t cpu)
+{
+	return cpu < CPUS_MAX && (mask->bits[cpu / 8] >> cpu % 8 & 1);
+}
+
+static inline void cpu_mask_add(struct cpu_mask *mask, uint32_t cpu)
+{
+	mask->bits[cpu / 8] |= (uint8_t)(1u << cpu % 8);
+}
+
+/* Flags are bytes and not bools, since any value may arrive in them. */
+struct event_spec {
+	uint64_t config[3];
+	uint64_t frequency;
+	uint64_t period;
+	uint64_t branch_sample_type;
+	uint32_t type;
+	uint8_t exclude_user;
+	uint8_t exclude_kernel;
+	uint8_t exclude_hypervisor;
+	uint8_t exclude_host;
+	uint8_t exclude_guest;
+	uint8_t precise_ip;
+	uint8_t joins_group;
+	uint8_t only_some_cpus;
+	char name[128];
+	char filter[512];
+	struct cpu_mask cpus;
+};
+
+enum target_kind {
+	TARGET_TASKS, /* `pids` and `tids`. */
+	TARGET_SEARCH, /* Those, and whichever processes the worker picks by name. */
+	TARGET_SYSTEM,
+	TARGET_CGROUP,
+	TARGET_COMMAND,
+	TARGET_KINDS,
+};
+
+enum stack_mode { STACK_MODE_COPY, STACK_MODE_FRAME_POINTERS, STACK_MODE_NONE, STACK_MODES };
+
+struct capture_spec {
+	uint32_t event_count;
+	struct event_spec events[EVENTS_MAX];
+
+	uint32_t target_kind;
+	uint32_t pid_count;
+	uint32_t pids[TARGETS_MAX];
+	uint32_t tid_count;
+	uint32_t tids[TARGETS_MAX];
+	uint32_t text_size;
+	char text[COMMAND_SIZE_MAX]; /* The cgroup, or the command's words, each with its NUL. */
+
+	struct cpu_mask cpus;
+	uint32_t stack_mode;
+	uint32_t stack_size; /* 0 leaves it to the monitor, as for ring_size. */
+	uint32_t ring_size;
+	int32_t clock;
+	uint8_t only_some_cpus;
+	uint8_t inherit;
+	uint8_t enable_on_exec;
+	uint8_t switches;
+	uint8_t counting;
+	uint8_t count_per_thread;
+	uint8_t count_per_cpu;
+
+	/* Set by the monitor. */
+	uint32_t tid_owners[TARGETS_MAX]; /* The process of each of `tids`. */
+	uint32_t side_band_ring_size;
+	uint32_t arch;
+	uint8_t per_cpu; /* Events watch CPUs and not threads; the worker picks the targets out. */
+	uint8_t reads_lost; /* The kernel has PERF_FORMAT_LOST. */
+};
+
+static inline bool event_is_sampled(const struct event_spec *event)
+{
+	return event->frequency || event->period;
+}
+
+/* Every event starts disabled. A slot is an event's index, or one of the EVENT_ constants. */
+struct perf_event_attr capture_attr(const struct capture_spec *spec, uint32_t slot);
+struct record_layout capture_layout(const struct capture_spec *spec, uint32_t slot);
+/* Whether that slot is opened on `cpu`, which is -1 for a counter that follows a thread. */
+bool capture_opens(const struct capture_spec *spec, uint32_t slot, int cpu);
+/* Whether the slot is enabled and disabled along with the leader of its group. */
+bool capture_follows_leader(const struct capture_spec *spec, uint32_t slot);
+
+/* The fields of an attribute that the event alone decides. */
+struct perf_event_attr event_attr(const struct event_spec *event);
+/* An event that counts nothing, and that every user who may sample at all can open. */
+struct perf_event_attr dummy_attr(void);

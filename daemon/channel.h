@@ -1,0 +1,129 @@
+/*
+ * What a worker may ask of its monitor. A request is a struct of fixed size; the reply may carry
+ * descriptors, and bulk data in a shared window that the monitor writes and never reads.
+ */
+#pragma once
+
+#include <limits.h>
+
+#include "daemon/capture_spec.h"
+
+#define CHANNEL_WINDOW_SIZE (8 * MIB)
+
+enum monitor_call {
+	/* Before the client is let in. */
+	CALL_AUTHENTICATE, /* text: the token. */
+
+	/* Once it is. */
+	CALL_DESCRIBE, /* index: whether may_trace is wanted -> struct device_facts */
+	CALL_CATALOG, /* index: enum catalog_kind, text: a name -> (name, NUL, u32 size, text)... */
+	CALL_PROBE, /* payload: struct event_spec */
+	CALL_OPEN_KERNEL_FILE, /* index: enum kernel_file, text: a module -> descriptor */
+	CALL_START, /* payload: struct capture_spec -> the same, settled */
+
+	/* Within the scope that CALL_START fixed. */
+	CALL_OPEN_RINGS, /* cpu -> descriptors: the side-band ring; the sample ring, if any */
+	CALL_OPEN_EVENTS, /* pid, tid, cpu -> a descriptor for each slot of capture_opens() */
+	CALL_OPEN_SIDE_BAND, /* The same, for EVENT_SIDE_BAND alone. */
+	CALL_TAKE_COMMAND_OUTPUT, /* -> descriptors: the launched command's stdout and stderr */
+	CALL_RELEASE_COMMAND, /* Lets it exec. */
+	CALL_CHECK_TARGETS, /* -> value: how many still live; the command's exit code */
+	CALL_LIST_PROCESSES, /* -> u32 pids */
+	CALL_LIST_THREADS, /* pid, index: whether names are wanted -> struct thread_facts... */
+	CALL_DESCRIBE_PROCESS, /* pid -> struct process_facts */
+	CALL_OPEN_MAPS, /* pid -> descriptor */
+	CALL_OPEN_CODE, /* pid, address, size, device, inode, text -> descriptor; value: readable */
+	CALL_OPEN_JIT_FILE, /* pid, text: a perf map's or jitdump's path -> descriptor */
+	CALL_READ_MEMORY, /* pid, address, size -> the bytes up to the first unreadable one */
+	CALL_READ_SYSCALL, /* pid, tid -> the text of /proc/PID/task/TID/syscall */
+	CALL_COUNT,
+};
+
+/* Numbered as Catalog.Kind is. */
+enum catalog_kind { CATALOG_PMUS, CATALOG_TRACEPOINTS, CATALOG_TRACEPOINT_FORMAT };
+
+enum kernel_file { KERNEL_SYMBOLS, KERNEL_NOTES, KERNEL_MODULES, KERNEL_MODULE_NOTES };
+
+struct monitor_request {
+	uint32_t call;
+	uint32_t index;
+	uint32_t pid;
+	uint32_t tid;
+	int32_t cpu;
+	uint64_t address;
+	uint64_t size;
+	uint64_t device;
+	uint64_t inode;
+	char text[PATH_MAX];
+};
+
+/* CALL_START's payload is larger than a socket's buffer may be, so payloads go in pieces. */
+#define CHANNEL_PIECE_SIZE (16 * KIB)
+
+struct monitor_reply {
+	bool failed;
+	uint64_t value[2];
+	size_t window_size;
+	struct error error;
+};
+
+/* Codes in monitor_reply.error that are not the kernel's. */
+enum { ERROR_BAD_TOKEN = 10000, ERROR_UNSUPPORTED_EVENT };
+
+struct descriptors {
+	size_t count;
+	int fds[EVENT_SLOTS];
+};
+
+struct device_facts {
+	enum arch arch;
+	char hostname[65];
+	char kernel_release[65];
+	char boot_id[40];
+	struct cpu_mask online_cpus;
+	struct cpu_mask present_cpus;
+	uint32_t cpu_count;
+	uint32_t monitor_pid;
+	uint32_t uid;
+	bool privileged;
+	bool own_processes_only;
+	bool may_sample;
+	bool may_see_kernel;
+	bool may_see_kernel_symbols;
+	bool may_sample_system_wide;
+	bool may_trace;
+	bool may_launch;
+	bool reads_lost;
+	int32_t perf_event_paranoid;
+	uint32_t kptr_restrict;
+	uint64_t max_sample_rate;
+	uint64_t perf_event_mlock_kb;
+	uint64_t descriptor_limit;
+};
+
+struct thread_facts {
+	uint32_t tid;
+	char name[64];
+};
+
+struct process_facts {
+	uint32_t uid;
+	uint32_t inner_pid; /* In its own pid namespace. */
+	char name[64];
+	char program[256]; /* The first word of its command line. */
+};
+
+struct channel {
+	int fd;
+	uint8_t *window;
+};
+
+bool channel_pair(struct channel *monitor_end, struct channel *worker_end);
+/* `descriptors` may be NULL. Those that are sent stay open. */
+bool channel_send(const struct channel *channel, const void *data, size_t size,
+		  const struct descriptors *descriptors);
+/* Fails unless exactly `size` bytes arrive; at the end of the channel, with EPIPE. */
+bool channel_receive(const struct channel *channel, void *data, size_t size,
+		     struct descriptors *descriptors);
+
+void descriptors_close(struct descriptors *descriptors);

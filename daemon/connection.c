@@ -1,0 +1,70 @@
+#include "daemon/connection.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "common/base/io.h"
+#include "daemon/monitor/monitor.h"
+#include "daemon/worker/worker.h"
+
+void die_with_parent(pid_t parent)
+{
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	if (getppid() != parent)
+		_exit(EXIT_FAILURE);
+}
+
+/* Standard input and output stay taken, so that no later descriptor is mistaken for them. */
+static void give_up(int fd)
+{
+	AUTO_CLOSE int nothing = fd > STDERR_FILENO ? -1 : open("/dev/null", O_RDWR | O_CLOEXEC);
+
+	if (nothing < 0 || dup2(nothing, fd) < 0)
+		close(fd);
+}
+
+static bool await_worker(pid_t worker, struct error *err)
+{
+	int status = 0;
+
+	waitpid(worker, &status, 0);
+	if (!WIFSIGNALED(status))
+		return true;
+	return error_set(err, "a worker was ended by signal %d%s", WTERMSIG(status),
+			 WTERMSIG(status) == SIGSYS ? ", for a call that its sandbox forbids" : "");
+}
+
+bool connection_serve(struct connection *connection, struct settings *settings, struct error *err)
+{
+	AUTO(peer_deinit) struct peer peer = connection->peer;
+	struct channel monitor_end, worker_end;
+
+	if (!channel_pair(&monitor_end, &worker_end))
+		return error_errno(err, "cannot make a channel for the worker");
+
+	pid_t monitor = getpid(), worker = fork();
+
+	if (worker < 0)
+		return error_errno(err, "cannot start a worker");
+	if (worker == 0) {
+		prctl(PR_SET_NAME, "perfd-worker");
+		settings_forget_token(settings);
+		close_fd(&connection->pending_fd);
+		close_fd(&monitor_end.fd);
+		return worker_run(connection, worker_end, monitor, err);
+	}
+
+	prctl(PR_SET_NAME, "perfd-monitor");
+	close_fd(&worker_end.fd);
+	give_up(connection->input_fd);
+	if (connection->output_fd != connection->input_fd)
+		give_up(connection->output_fd);
+	if (monitor_run(monitor_end, settings, &peer, worker, connection->pending_fd, err))
+		return await_worker(worker, err);
+	kill(worker, SIGKILL);
+	await_worker(worker, NULL);
+	return false;
+}

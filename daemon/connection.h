@@ -1,0 +1,18 @@
+/* Serves one client with two processes: this one becomes the monitor, and forks the worker. */
+#pragma once
+
+#include "daemon/peer.h"
+
+struct connection {
+	int input_fd;
+	int output_fd;
+	struct ssl_ctx_st *tls; /* NULL for a plain link. */
+	int pending_fd; /* To be closed once the client is let in; or -1. */
+	struct peer peer;
+};
+
+/* Takes the descriptors and the peer. Both processes return from here when they are done. */
+bool connection_serve(struct connection *connection, struct settings *settings, struct error *err);
+
+/* Has the kernel kill this process when `parent` dies. A change of user undoes it. */
+void die_with_parent(pid_t parent);

@@ -1,0 +1,7 @@
+/* Accepts connections and forks a monitor for each. It reads no byte from any of them. */
+#pragma once
+
+#include "daemon/settings.h"
+
+/* Runs until a signal or idleness ends it. The forked monitors return from here too. */
+bool listener_run(struct settings *settings, struct error *err);

@@ -1,0 +1,6 @@
+/* The daemon's log: lines on stderr, which a service manager keeps. */
+#pragma once
+
+#include "common/base/macros.h"
+
+PRINTF_LIKE(1, 2) void log_line(const char *format, ...);

@@ -1,0 +1,84 @@
+/* The monitor's state, and the functions that answer each call of daemon/channel.h. */
+#pragma once
+
+#include "daemon/channel.h"
+#include "daemon/monitor/launch.h"
+#include "daemon/monitor/scope.h"
+#include "daemon/peer.h"
+
+enum monitor_state { STATE_STRANGER, STATE_READY, STATE_CAPTURING, STATE_REFUSED };
+
+/* An event that only owns a ring. It is the monitor's own, so no target's exit hangs it up. */
+struct ring_owner {
+	int fd;
+	void *mapping;
+	size_t size;
+};
+
+struct cpu_rings {
+	uint32_t cpu;
+	struct ring_owner samples;
+	struct ring_owner side_band;
+};
+
+struct monitor {
+	struct channel channel;
+	const struct settings *settings;
+	const struct peer *peer;
+	pid_t worker;
+	int pending_fd;
+	enum monitor_state state;
+	struct device_facts facts;
+	int tracefs; /* -1 until it is needed. */
+
+	struct capture_spec *spec;
+	struct scope scope;
+	struct launch launch;
+	int cgroup_fd;
+	VEC(struct cpu_rings) rings;
+};
+
+struct call {
+	struct monitor *monitor;
+	struct monitor_request request;
+	void *payload;
+	struct monitor_reply reply;
+	struct descriptors descriptors; /* Closed once they are sent. */
+};
+
+typedef bool call_handler(struct call *call, struct error *err);
+
+/* Appends to what the reply has in the window. */
+bool call_reply_data(struct call *call, const void *data, size_t size, struct error *err);
+/* Takes the descriptor. Returns false if it is negative. */
+bool call_reply_fd(struct call *call, int fd);
+
+/* device.c */
+void device_read_facts(struct monitor *monitor);
+call_handler call_describe, call_open_kernel_file;
+
+/* catalog.c */
+bool catalog_open_tracefs(struct monitor *monitor, struct error *err);
+call_handler call_catalog;
+
+/* start.c */
+call_handler call_start, call_take_command_output, call_release_command, call_check_targets;
+
+/* events.c */
+int perf_event_open(struct perf_event_attr *attr, int pid, int cpu, int group, unsigned flags);
+/* Refuses an event that this client may not have, and narrows one that it may have in part. */
+bool event_admit(const struct monitor *monitor, struct event_spec *event, struct error *err);
+call_handler call_probe, call_open_events;
+
+/* rings.c */
+/* Makes the rings as large as is wanted and allowed, and fits the stack copy to them. */
+bool rings_create(struct monitor *monitor, struct error *err);
+void rings_destroy(struct monitor *monitor);
+call_handler call_open_rings;
+
+/* processes.c */
+call_handler call_list_processes, call_list_threads, call_describe_process, call_open_maps,
+	call_read_memory, call_read_syscall;
+
+/* code_files.c */
+call_handler call_open_code, call_open_jit_file;

@@ -1,0 +1,206 @@
+/*
+ * Opens the files that targets run: the very file that is mapped, though it be deleted, replaced
+ * or in another mount namespace. What the worker says of it is only a hint.
+ */
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <linux/magic.h>
+#include <linux/openat2.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include "common/base/io.h"
+#include "daemon/monitor/as_peer.h"
+#include "daemon/monitor/calls.h"
+#include "daemon/monitor/procfs.h"
+
+/* Before Linux 5.6. Without links and "..", a walk cannot leave the root. */
+static int walk_in_root(int root, const char *path)
+{
+	AUTO_FREE char *copy = xstrdup(path);
+	int fd = fcntl(root, F_DUPFD_CLOEXEC, 0);
+
+	for (char *rest = copy, *name; fd >= 0 && (name = text_next_word(&rest, "/"));) {
+		AUTO_CLOSE int parent = fd;
+
+		fd = text_equal(name, "..") ? -1 :
+					      openat(parent, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+	}
+	return fd;
+}
+
+/* Files are first opened with O_PATH, which sets off no device and waits for no FIFO. */
+static int find_in_root(const struct peer *peer, int root, const char *path)
+{
+	struct open_how how = { .flags = O_PATH | O_NOFOLLOW | O_CLOEXEC,
+				.resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS };
+
+	if (root < 0 || !as_peer_begin(peer))
+		return -1;
+
+	int fd = (int)syscall(SYS_openat2, root, path, &how, sizeof how);
+
+	if (fd < 0 && (errno == ENOSYS || errno == EPERM))
+		fd = walk_in_root(root, path);
+	as_peer_end(peer);
+	return fd;
+}
+
+/* A NULL peer means the daemon itself. */
+static int open_found(const struct peer *peer, int found)
+{
+	const int flags = O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
+	char path[32];
+
+	snprintf(path, sizeof path, "/proc/self/fd/%d", found);
+	return peer ? as_peer_openat(peer, AT_FDCWD, path, flags) : open(path, flags);
+}
+
+/* Returns `found` if it is the file that was asked for; closes it if not. */
+static int if_expected(const struct monitor_request *request, int found)
+{
+	struct stat status;
+	struct statfs system;
+
+	if (found < 0 || fstat(found, &status) < 0 || !S_ISREG(status.st_mode) ||
+	    status.st_ino != request->inode) {
+		close_fd(&found);
+		return -1;
+	}
+	/* These two show a mapping one device number and stat() another. */
+	if (status.st_dev != request->device && fstatfs(found, &system) == 0 &&
+	    system.f_type != OVERLAYFS_SUPER_MAGIC && (uint32_t)system.f_type != BTRFS_SUPER_MAGIC)
+		close_fd(&found);
+	return found;
+}
+
+static int find_entry(const struct monitor_request *request, int pin, const char *name)
+{
+	return if_expected(request, openat(pin, name, O_PATH | O_CLOEXEC));
+}
+
+/* map_files needs privilege. Without, a deleted file may be the program, or still be open. */
+static int find_through_process(const struct monitor_request *request, int pin)
+{
+	char name[64];
+
+	snprintf(name, sizeof name, "map_files/%" PRIx64 "-%" PRIx64, request->address,
+		 request->address + request->size);
+
+	int found = find_entry(request, pin, name);
+
+	return found >= 0 ? found : find_entry(request, pin, "exe");
+}
+
+static int find_among_open_files(const struct monitor_request *request, int pin)
+{
+	u32_vec numbers = { 0 };
+	int found = -1;
+
+	list_numbers_at(pin, "fd", &numbers);
+	for (size_t i = 0; i < numbers.count && found < 0; i++) {
+		char name[32];
+
+		snprintf(name, sizeof name, "fd/%u", numbers.items[i]);
+		found = find_entry(request, pin, name);
+	}
+	vec_deinit(&numbers);
+	return found;
+}
+
+static int find_by_path(const struct call *call, int pin)
+{
+	AUTO_CLOSE int theirs = pin < 0 ? -1 : openat(pin, "root", O_PATH | O_CLOEXEC);
+	AUTO_CLOSE int ours = open("/", O_PATH | O_CLOEXEC);
+	const int roots[] = { theirs, call->monitor->scope.first_root, ours };
+	int found = -1;
+
+	for (size_t i = 0; i < ARRAY_SIZE(roots) && found < 0; i++)
+		found = if_expected(&call->request, find_in_root(call->monitor->peer, roots[i],
+								 call->request.text));
+	return found;
+}
+
+static bool starts_as_code(int fd)
+{
+	char magic[4];
+
+	return pread_full(fd, magic, sizeof magic, 0) == sizeof magic &&
+	       (memcmp(magic, "\177ELF", 4) == 0 || memcmp(magic, "PK\3\4", 4) == 0);
+}
+
+bool call_open_code(struct call *call, struct error *err)
+{
+	const struct peer *peer = call->monitor->peer;
+	PINNED_PROCESS(process);
+	bool lives = scope_pin(&call->monitor->scope, call->request.pid, &process, err);
+
+	if (!lives && err->code != ESRCH)
+		return false;
+
+	AUTO_CLOSE int found = lives ? find_through_process(&call->request, process.fd) : -1;
+	bool is_mapped = found >= 0;
+
+	if (found < 0)
+		found = find_by_path(call, lives ? process.fd : -1);
+	if (found < 0 && lives)
+		found = find_among_open_files(&call->request, process.fd);
+	if (found < 0)
+		return error_code(err, ENOENT, "it was deleted or replaced, or is out of reach");
+
+	/* What the peer may not read is still good for unwinding, if a target has it mapped. */
+	AUTO_CLOSE int fd = open_found(peer, found);
+
+	call->reply.value[0] = fd >= 0;
+	if (fd < 0 && is_mapped && peer->access != PEER_OWN_PROCESSES)
+		fd = open_found(NULL, found);
+	if (fd < 0)
+		return error_errno(err, "it cannot be opened");
+	if (!starts_as_code(fd))
+		return error_code(err, ENOEXEC, "it is not an ELF file");
+	return call_reply_fd(call, take_fd(&fd));
+}
+
+static bool is_jit_file_name(const char *path)
+{
+	const char *name = text_basename(path);
+
+	return (text_after(name, "perf-") && text_ends_with(name, ".map")) ||
+	       (text_after(name, "jit-") && text_ends_with(name, ".dump"));
+}
+
+/* Anybody can put a file in /tmp, so it must be the target's own, or root's. */
+static bool is_written_by(int found, int pin)
+{
+	struct task_ids ids;
+	struct stat status;
+
+	return fstat(found, &status) == 0 && S_ISREG(status.st_mode) && task_read_ids(pin, &ids) &&
+	       (status.st_uid == ids.uid || status.st_uid == 0);
+}
+
+bool call_open_jit_file(struct call *call, struct error *err)
+{
+	const struct peer *peer = call->monitor->peer;
+	const char *path = call->request.text;
+	PINNED_PROCESS(process);
+
+	if (!is_jit_file_name(path))
+		return error_code(err, EACCES, "%s is neither a perf map nor a jitdump", path);
+	if (!scope_pin(&call->monitor->scope, call->request.pid, &process, err))
+		return false;
+
+	AUTO_CLOSE int root = openat(process.fd, "root", O_PATH | O_CLOEXEC);
+	AUTO_CLOSE int found = find_in_root(peer, root, path);
+
+	if (found < 0)
+		return error_errno(err, "cannot find %s", path);
+	if (!is_written_by(found, process.fd))
+		return error_code(err, EACCES, "%s is not the process's own file", path);
+	return call_reply_fd(call, open_found(peer, found)) ||
+	       error_errno(err, "cannot open %s", path);
+}

@@ -1,0 +1,171 @@
+#include "daemon/monitor/monitor.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <unistd.h>
+
+#include "common/base/io.h"
+#include "daemon/log.h"
+#include "daemon/monitor/calls.h"
+
+enum { AUTHENTICATION_TIMEOUT_MS = 10000 };
+
+bool call_reply_data(struct call *call, const void *data, size_t size, struct error *err)
+{
+	if (size > CHANNEL_WINDOW_SIZE - call->reply.window_size)
+		return error_code(err, E2BIG, "the answer is over %zu bytes", CHANNEL_WINDOW_SIZE);
+	if (size)
+		memcpy(call->monitor->channel.window + call->reply.window_size, data, size);
+	call->reply.window_size += size;
+	return true;
+}
+
+bool call_reply_fd(struct call *call, int fd)
+{
+	if (fd >= 0)
+		call->descriptors.fds[call->descriptors.count++] = fd;
+	return fd >= 0;
+}
+
+/* Takes the same time wherever the tokens differ. */
+static bool is_token(const char *token, const char *offered)
+{
+	volatile unsigned difference = 0;
+	size_t length = strlen(offered);
+
+	for (size_t i = 0; i <= TOKEN_MAX; i++)
+		difference |=
+			(unsigned char)token[i] ^ (unsigned char)(i < length ? offered[i] : 0);
+	return difference == 0;
+}
+
+static bool check_peer(const struct monitor *monitor, const char *token, struct error *err)
+{
+	const struct peer *peer = monitor->peer;
+
+	if (peer->access == PEER_REFUSED)
+		return error_code(err, EACCES,
+				  "permission denied: user %u may not use this daemon; it must be "
+				  "started with --allow-user, --allow-group or --allow-own",
+				  peer->credentials.uid);
+	if (peer->access != PEER_NEEDS_TOKEN || is_token(monitor->settings->token, token))
+		return true;
+	return error_code(err, ERROR_BAD_TOKEN,
+			  "%s; give perfc a copy of the daemon's --token-file",
+			  *token ? "wrong token" : "this daemon needs a token");
+}
+
+static bool call_authenticate(struct call *call, struct error *err)
+{
+	struct monitor *monitor = call->monitor;
+
+	monitor->state = STATE_REFUSED;
+	if (!check_peer(monitor, call->request.text, err)) {
+		log_line("refused a client: %s", err->text);
+		return false;
+	}
+	monitor->state = STATE_READY;
+	close_fd(&monitor->pending_fd);
+	device_read_facts(monitor);
+	return true;
+}
+
+enum {
+	AS_STRANGER = 1 << STATE_STRANGER,
+	BEFORE_START = 1 << STATE_READY,
+	AFTER_START = 1 << STATE_CAPTURING,
+	ONCE_LET_IN = BEFORE_START | AFTER_START,
+};
+
+static const struct {
+	call_handler *handler;
+	unsigned states;
+	size_t payload_size;
+} calls[CALL_COUNT] = {
+	[CALL_AUTHENTICATE] = { call_authenticate, AS_STRANGER },
+	[CALL_DESCRIBE] = { call_describe, ONCE_LET_IN },
+	[CALL_CATALOG] = { call_catalog, ONCE_LET_IN },
+	[CALL_PROBE] = { call_probe, ONCE_LET_IN, sizeof(struct event_spec) },
+	[CALL_OPEN_KERNEL_FILE] = { call_open_kernel_file, ONCE_LET_IN },
+	[CALL_START] = { call_start, BEFORE_START, sizeof(struct capture_spec) },
+	[CALL_OPEN_RINGS] = { call_open_rings, AFTER_START },
+	[CALL_OPEN_EVENTS] = { call_open_events, AFTER_START },
+	[CALL_OPEN_SIDE_BAND] = { call_open_events, AFTER_START },
+	[CALL_TAKE_COMMAND_OUTPUT] = { call_take_command_output, AFTER_START },
+	[CALL_RELEASE_COMMAND] = { call_release_command, AFTER_START },
+	[CALL_CHECK_TARGETS] = { call_check_targets, AFTER_START },
+	[CALL_LIST_PROCESSES] = { call_list_processes, AFTER_START },
+	[CALL_LIST_THREADS] = { call_list_threads, AFTER_START },
+	[CALL_DESCRIBE_PROCESS] = { call_describe_process, AFTER_START },
+	[CALL_OPEN_MAPS] = { call_open_maps, AFTER_START },
+	[CALL_OPEN_CODE] = { call_open_code, AFTER_START },
+	[CALL_OPEN_JIT_FILE] = { call_open_jit_file, AFTER_START },
+	[CALL_READ_MEMORY] = { call_read_memory, AFTER_START },
+	[CALL_READ_SYSCALL] = { call_read_syscall, AFTER_START },
+};
+
+static bool receive(struct monitor *monitor, struct call *call, struct error *err)
+{
+	struct monitor_request *request = &call->request;
+	struct pollfd watched = { monitor->channel.fd, POLLIN };
+	bool let_in = ONCE_LET_IN & (1 << monitor->state);
+
+	if (!let_in && TEMP_FAILURE_RETRY(poll(&watched, 1, AUTHENTICATION_TIMEOUT_MS)) <= 0)
+		return error_set(err, "a client did not authenticate in time");
+	if (!channel_receive(&monitor->channel, request, sizeof *request, NULL))
+		return error_errno(err, "a worker sent a malformed request");
+	if (request->call >= CALL_COUNT || !(calls[request->call].states & (1u << monitor->state)))
+		return error_set(err, "a worker sent request %u out of order", request->call);
+	request->text[sizeof request->text - 1] = '\0';
+
+	size_t size = calls[request->call].payload_size;
+
+	call->payload = size ? xmalloc(size) : NULL;
+	return channel_receive(&monitor->channel, call->payload, size, NULL) ||
+	       error_errno(err, "a worker sent a malformed request");
+}
+
+static bool serve_one(struct monitor *monitor, struct error *err)
+{
+	struct call call = { .monitor = monitor };
+	bool served = receive(monitor, &call, err);
+
+	if (served) {
+		call.reply.failed = !calls[call.request.call].handler(&call, &call.reply.error);
+		if (call.reply.failed)
+			descriptors_close(&call.descriptors);
+		served = channel_send(&monitor->channel, &call.reply, sizeof call.reply,
+				      &call.descriptors) ||
+			 error_errno(err, "cannot answer a worker");
+	}
+	descriptors_close(&call.descriptors);
+	free(call.payload);
+	return served;
+}
+
+bool monitor_run(struct channel channel, const struct settings *settings, const struct peer *peer,
+		 pid_t worker, int pending_fd, struct error *err)
+{
+	struct monitor monitor = {
+		.channel = channel,
+		.settings = settings,
+		.peer = peer,
+		.worker = worker,
+		.pending_fd = pending_fd,
+		.tracefs = -1,
+		.cgroup_fd = -1,
+	};
+
+	scope_init(&monitor.scope, peer);
+	while (serve_one(&monitor, err))
+		continue;
+	launch_deinit(&monitor.launch);
+	scope_deinit(&monitor.scope);
+	rings_destroy(&monitor);
+	close_fd(&monitor.cgroup_fd);
+	close_fd(&monitor.tracefs);
+	close_fd(&monitor.pending_fd);
+	close_fd(&monitor.channel.fd);
+	free(monitor.spec);
+	return err->code == EPIPE || err->code == ECONNRESET;
+}

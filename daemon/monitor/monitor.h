@@ -1,0 +1,15 @@
+/*
+ * The privileged half of a connection. It lets the client in, fixes the capture's scope once, and
+ * answers the worker's requests inside that scope. It trusts nothing that the worker says.
+ */
+#pragma once
+
+#include "daemon/channel.h"
+#include "daemon/peer.h"
+
+/*
+ * Serves until the worker closes the channel. Fails if the worker breaks the rules or no client
+ * is let in soon enough; the caller then kills the worker. Closes the channel and `pending_fd`.
+ */
+bool monitor_run(struct channel channel, const struct settings *settings, const struct peer *peer,
+		 pid_t worker, int pending_fd, struct error *err);

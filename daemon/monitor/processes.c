@@ -1,0 +1,154 @@
+/* What the worker may learn of a process in scope. It never gets a directory or /proc/PID/mem. */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "common/base/io.h"
+#include "daemon/monitor/as_peer.h"
+#include "daemon/monitor/calls.h"
+#include "daemon/monitor/procfs.h"
+
+static bool pin(struct call *call, struct pinned_process *process, struct error *err)
+{
+	return scope_pin(&call->monitor->scope, call->request.pid, process, err);
+}
+
+bool call_list_processes(struct call *call, struct error *err)
+{
+	u32_vec pids = { 0 };
+
+	if (!call->monitor->scope.every_process)
+		return error_code(err, EACCES, "other processes are outside this capture");
+	list_numbers_at(AT_FDCWD, "/proc", &pids);
+
+	bool listed = call_reply_data(call, pids.items, pids.count * sizeof *pids.items, err);
+
+	vec_deinit(&pids);
+	return listed;
+}
+
+bool call_list_threads(struct call *call, struct error *err)
+{
+	PINNED_PROCESS(process);
+	u32_vec tids = { 0 };
+	bool listed = pin(call, &process, err);
+
+	if (listed)
+		list_numbers_at(process.fd, "task", &tids);
+	for (size_t i = 0; i < tids.count && listed; i++) {
+		struct thread_facts thread = { .tid = tids.items[i] };
+		char path[48];
+
+		snprintf(path, sizeof path, "task/%u/comm", thread.tid);
+		if (call->request.index)
+			read_text_at(process.fd, path, thread.name, sizeof thread.name);
+		listed = call_reply_data(call, &thread, sizeof thread, err);
+	}
+	vec_deinit(&tids);
+	return listed;
+}
+
+bool call_describe_process(struct call *call, struct error *err)
+{
+	PINNED_PROCESS(process);
+	struct process_facts facts = { 0 };
+	char text[sizeof facts.program], path[48];
+	struct task_ids ids;
+
+	if (!pin(call, &process, err))
+		return false;
+	if (!task_read_ids(process.fd, &ids))
+		return error_code(err, ESRCH, "no such process: %u", call->request.pid);
+	facts.uid = ids.uid;
+	facts.inner_pid = ids.inner_pid;
+	snprintf(path, sizeof path, "task/%u/comm", ids.pid);
+	read_text_at(process.fd, path, facts.name, sizeof facts.name);
+	/* The later words may hold secrets, and stay here. */
+	read_text_at(process.fd, "cmdline", text, sizeof text);
+	memcpy(facts.program, text, strlen(text));
+	return call_reply_data(call, &facts, sizeof facts, err);
+}
+
+/* For a peer that is held to its own processes, the kernel's check on opening is the check. */
+static int open_entry(const struct call *call, int pin_fd, const char *name)
+{
+	const struct peer *peer = call->monitor->peer;
+
+	if (peer->access == PEER_OWN_PROCESSES)
+		return as_peer_openat(peer, pin_fd, name, O_RDONLY);
+	return openat(pin_fd, name, O_RDONLY | O_CLOEXEC);
+}
+
+bool call_open_maps(struct call *call, struct error *err)
+{
+	PINNED_PROCESS(process);
+
+	return pin(call, &process, err) &&
+	       (call_reply_fd(call, open_entry(call, process.fd, "maps")) ||
+		error_errno(err, "cannot read the maps of process %u", call->request.pid));
+}
+
+static ssize_t copy_memory(struct call *call, const struct pinned_process *process)
+{
+	const struct monitor_request *request = &call->request;
+	struct iovec to = { call->monitor->channel.window, (size_t)request->size };
+	struct iovec from = { (void *)(uintptr_t)request->address, to.iov_len };
+
+	/*
+	 * An open mem file stays with the memory that was checked, whatever the process execs. For
+	 * the others process_vm_readv() is faster, and keeps out of guard pages and devices.
+	 */
+	if (call->monitor->peer->access != PEER_OWN_PROCESSES && request->address <= UINTPTR_MAX)
+		return process_vm_readv((pid_t)process->living_tid, &to, 1, &from, 1, 0);
+
+	AUTO_CLOSE int memory = open_entry(call, process->fd, "mem");
+
+	return memory < 0 ? -1 : pread(memory, to.iov_base, to.iov_len, (off_t)request->address);
+}
+
+bool call_read_memory(struct call *call, struct error *err)
+{
+	PINNED_PROCESS(process);
+
+	if (call->request.size > CHANNEL_WINDOW_SIZE)
+		return error_code(err, E2BIG, "a read is over %zu bytes", CHANNEL_WINDOW_SIZE);
+	if (!pin(call, &process, err))
+		return false;
+
+	ssize_t size = copy_memory(call, &process);
+
+	if (size < 0)
+		return error_errno(err, "cannot read the memory of process %u", call->request.pid);
+	if (faccessat(process.fd, "stat", F_OK, 0) < 0) {
+		/* The number may have become another process's in the meantime. */
+		memset(call->monitor->channel.window, 0, (size_t)size);
+		return error_code(err, ESRCH, "no such process: %u", call->request.pid);
+	}
+	call->reply.window_size = (size_t)size;
+	return true;
+}
+
+bool call_read_syscall(struct call *call, struct error *err)
+{
+	const struct peer *peer = call->monitor->peer;
+	bool as_peer = peer->access == PEER_OWN_PROCESSES;
+	PINNED_PROCESS(process);
+	char path[48], text[256];
+
+	if (!pin(call, &process, err))
+		return false;
+	snprintf(path, sizeof path, "task/%u/syscall", call->request.tid);
+
+	/* This file checks its reader, not its opener. */
+	bool was_read = !as_peer || as_peer_begin(peer);
+
+	if (was_read) {
+		was_read = read_text_at(process.fd, path, text, sizeof text);
+		if (as_peer)
+			as_peer_end(peer);
+	}
+	return was_read ? call_reply_data(call, text, strlen(text), err) :
+			  error_errno(err, "cannot tell where thread %u sleeps", call->request.tid);
+}

@@ -1,0 +1,83 @@
+#include "daemon/monitor/procfs.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdio.h>
+
+#include "common/base/io.h"
+
+bool read_text_at(int directory, const char *path, char *text, size_t size)
+{
+	AUTO_CLOSE int fd = openat(directory, path, O_RDONLY | O_CLOEXEC);
+	ssize_t length = fd < 0 ? -1 : read_full(fd, text, size - 1);
+
+	text[length > 0 ? length - (text[length - 1] == '\n') : 0] = '\0';
+	return length >= 0;
+}
+
+bool list_numbers_at(int directory, const char *path, u32_vec *numbers)
+{
+	AUTO_CLOSE int fd = openat(directory, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	DIR *listing = fd < 0 ? NULL : fdopendir(fd);
+	uint32_t number;
+
+	if (!listing)
+		return false;
+	take_fd(&fd);
+	for (const struct dirent *entry; (entry = readdir(listing));) {
+		if (parse_u32(entry->d_name, &number))
+			vec_push(numbers, number);
+	}
+	closedir(listing);
+	return true;
+}
+
+int pin_task(uint32_t id)
+{
+	char path[32];
+
+	snprintf(path, sizeof path, "/proc/%u", id);
+	return open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+}
+
+bool task_read_status(int pin, struct task_status *status)
+{
+	/* Numbered as in proc(5). The name, which may hold anything, ends at the last bracket. */
+	enum { STATE = 3, PARENT = 4, THREADS = 20, START_TIME = 22 };
+	const char *fields[START_TIME + 1];
+	char text[1024];
+	char *rest = read_text_at(pin, "stat", text, sizeof text) ? strrchr(text, ')') : NULL;
+
+	if (!rest)
+		return false;
+	rest++;
+	for (size_t i = STATE; i < ARRAY_SIZE(fields); i++) {
+		if (!(fields[i] = text_next_word(&rest, " ")))
+			return false;
+	}
+	status->is_zombie = strchr("ZX", fields[STATE][0]);
+	return parse_u32(fields[PARENT], &status->parent) &&
+	       parse_u32(fields[THREADS], &status->thread_count) &&
+	       parse_u64(fields[START_TIME], 10, &status->start_ticks);
+}
+
+bool task_read_ids(int pin, struct task_ids *ids)
+{
+	char text[8192];
+
+	*ids = (struct task_ids){ 0 };
+	read_text_at(pin, "status", text, sizeof text);
+	for (char *lines = text, *line; (line = text_next_word(&lines, "\n"));) {
+		const char *key = text_next_word(&line, "\t"), *value = text_next_word(&line, "\t");
+
+		if (!value)
+			continue;
+		if (text_equal(key, "Tgid:") && parse_u32(value, &ids->pid))
+			ids->inner_pid = ids->pid;
+		else if (text_equal(key, "Uid:"))
+			parse_u32(value, &ids->uid);
+		for (; value && text_equal(key, "NStgid:"); value = text_next_word(&line, "\t"))
+			parse_u32(value, &ids->inner_pid);
+	}
+	return ids->pid != 0;
+}

@@ -1,0 +1,186 @@
+/*
+ * Sizes and creates the rings. A ring counts against the locked memory of whoever maps it first,
+ * so the monitor does, and the worker can then map it free of charge.
+ */
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "common/base/clock.h"
+#include "common/base/io.h"
+#include "daemon/monitor/calls.h"
+
+/* The kernel reserves the whole stack copy for each sample, so rings are sized in samples. */
+enum {
+	RING_SAMPLES_MIN = 16,
+	RING_SAMPLES_USUAL = 64,
+	RING_HOLDS_MS = 15,
+	SAMPLE_SIZE_WITHOUT_STACK = 1024,
+	UNKNOWN_RATE = 16000,
+};
+
+#define STACK_COPY_MIN (8 * KIB)
+#define RING_SIZE_MIN (32 * KIB)
+#define RING_SIZE_USUAL_MIN (512 * KIB)
+#define RING_SIZE_USUAL_MAX (32 * MIB)
+#define RING_SIZE_MAX (1024 * MIB)
+#define RING_SIZE_MAX_FOR_OWN (4 * MIB)
+#define RINGS_TOTAL_MAX (512 * MIB)
+#define SIDE_BAND_RING_SIZE (128 * KIB)
+
+static uint64_t expected_rate(const struct capture_spec *spec)
+{
+	uint64_t rate = 0;
+
+	for (uint32_t i = 0; i < spec->event_count; i++) {
+		const struct event_spec *event = &spec->events[i];
+		bool is_clock = event->type == PERF_TYPE_SOFTWARE &&
+				event->config[0] <= PERF_COUNT_SW_TASK_CLOCK;
+
+		if (event->frequency)
+			rate += event->frequency;
+		else if (event->period)
+			rate += is_clock ? NS_PER_SECOND / event->period : UNKNOWN_RATE;
+	}
+	return rate;
+}
+
+static size_t wanted_size(const struct monitor *monitor)
+{
+	const struct capture_spec *spec = monitor->spec;
+	uint64_t rate = expected_rate(spec), each = SAMPLE_SIZE_WITHOUT_STACK;
+	uint64_t samples = MAX(rate * RING_HOLDS_MS / 1000,
+			       MIN(MAX(rate / 4, RING_SAMPLES_MIN), RING_SAMPLES_USUAL));
+	size_t size = RING_SIZE_USUAL_MIN;
+
+	if (spec->stack_mode == STACK_MODE_COPY)
+		each = MIN(each + (spec->stack_size ? spec->stack_size : STACK_COPY_MAX), 64 * KIB);
+	while (size < samples * each && size < RING_SIZE_USUAL_MAX &&
+	       size * 2 * monitor->facts.cpu_count <= RINGS_TOTAL_MAX)
+		size *= 2;
+	return size;
+}
+
+static bool create(const struct capture_spec *spec, uint32_t cpu, size_t size, size_t wake_at,
+		   struct ring_owner *owner)
+{
+	struct perf_event_attr attr = dummy_attr(), side_band = capture_attr(spec, EVENT_SIDE_BAND);
+
+	attr.use_clockid = side_band.use_clockid;
+	attr.clockid = side_band.clockid;
+	attr.watermark = 1;
+	attr.wakeup_watermark = (uint32_t)wake_at;
+	owner->size = size + (size_t)getpagesize();
+	owner->fd = perf_event_open(&attr, 0, (int)cpu, -1, 0);
+	if (owner->fd < 0)
+		return false;
+
+	void *mapping = mmap(NULL, owner->size, PROT_READ | PROT_WRITE, MAP_SHARED, owner->fd, 0);
+
+	owner->mapping = mapping == MAP_FAILED ? NULL : mapping;
+	return owner->mapping != NULL;
+}
+
+static void destroy(struct ring_owner *owner)
+{
+	if (owner->mapping)
+		munmap(TAKE(owner->mapping), owner->size);
+	close_fd(&owner->fd);
+}
+
+void rings_destroy(struct monitor *monitor)
+{
+	VEC_FOR_EACH (rings, &monitor->rings) {
+		destroy(&rings->samples);
+		destroy(&rings->side_band);
+	}
+	vec_deinit(&monitor->rings);
+}
+
+static bool create_all(struct monitor *monitor)
+{
+	const struct capture_spec *spec = monitor->spec;
+
+	for (uint32_t cpu = 0; cpu < monitor->facts.cpu_count; cpu++) {
+		bool is_sampled = !spec->only_some_cpus || cpu_mask_has(&spec->cpus, cpu);
+		struct cpu_rings rings = { cpu, { .fd = -1 }, { .fd = -1 } };
+
+		if (!cpu_mask_has(&monitor->facts.present_cpus, cpu))
+			continue;
+
+		/* Side-band records wake the worker one by one, while their process still lives. */
+		bool made = create(spec, cpu, spec->side_band_ring_size, 1, &rings.side_band) &&
+			    (!is_sampled || create(spec, cpu, spec->ring_size, spec->ring_size / 2,
+						   &rings.samples));
+
+		vec_push(&monitor->rings, rings);
+		if (!made)
+			return false;
+	}
+	return true;
+}
+
+static bool choose_size(struct monitor *monitor, struct error *err)
+{
+	struct capture_spec *spec = monitor->spec;
+	size_t page = (size_t)getpagesize();
+	size_t most = monitor->facts.own_processes_only ? RING_SIZE_MAX_FOR_OWN : RING_SIZE_MAX;
+
+	spec->side_band_ring_size = (uint32_t)MAX(SIDE_BAND_RING_SIZE, page);
+	if (!spec->ring_size)
+		spec->ring_size = (uint32_t)MIN(wanted_size(monitor), most);
+	if (spec->ring_size < page || (spec->ring_size & (spec->ring_size - 1)) ||
+	    spec->ring_size > most)
+		return error_code(err, EINVAL, "a ring must be a power of two of pages, up to %zu",
+				  most / page);
+	return true;
+}
+
+bool rings_create(struct monitor *monitor, struct error *err)
+{
+	struct capture_spec *spec = monitor->spec;
+	bool may_shrink = spec->ring_size == 0;
+	size_t least = MAX(RING_SIZE_MIN, (size_t)getpagesize());
+
+	if (!choose_size(monitor, err))
+		return false;
+	while (!create_all(monitor)) {
+		int problem = errno;
+
+		rings_destroy(monitor);
+		if (problem != EPERM && problem != ENOMEM)
+			return error_code(err, problem, "cannot make a ring: %s",
+					  strerror(problem));
+		if (!may_shrink || spec->ring_size <= least)
+			return error_code(
+				err, ENOMEM,
+				"cannot lock memory for rings of %u KB; use a smaller -m, "
+				"or raise ulimit -l or kernel.perf_event_mlock_kb",
+				spec->ring_size / 1024);
+		spec->ring_size /= 2;
+		spec->side_band_ring_size =
+			(uint32_t)MAX(MIN(spec->side_band_ring_size, spec->ring_size / 4), least);
+	}
+	if (spec->stack_mode != STACK_MODE_COPY)
+		spec->stack_size = 0;
+	else if (!spec->stack_size)
+		spec->stack_size = (uint32_t)MIN(MAX(spec->ring_size / RING_SAMPLES_MIN,
+						     MIN(STACK_COPY_MIN, spec->ring_size / 4)),
+						 STACK_COPY_MAX);
+	return spec->stack_size < spec->ring_size ||
+	       error_code(err, EINVAL, "a ring of %u bytes cannot hold a stack copy of %u",
+			  spec->ring_size, spec->stack_size);
+}
+
+bool call_open_rings(struct call *call, struct error *err)
+{
+	VEC_FOR_EACH (rings, &call->monitor->rings) {
+		if (rings->cpu != (uint32_t)call->request.cpu || rings->side_band.fd < 0)
+			continue;
+		call_reply_fd(call, take_fd(&rings->side_band.fd));
+		call_reply_fd(call, take_fd(&rings->samples.fd));
+		return true;
+	}
+	return error_code(err, EINVAL, "there are no rings for CPU %d", call->request.cpu);
+}

@@ -1,0 +1,184 @@
+#include "daemon/monitor/scope.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "common/base/clock.h"
+#include "common/base/io.h"
+#include "daemon/monitor/as_peer.h"
+#include "daemon/monitor/procfs.h"
+
+enum { ANCESTORS_MAX = 256 };
+
+void scope_init(struct scope *scope, const struct peer *peer)
+{
+	uint64_t tick_ns = NS_PER_SECOND / (uint64_t)sysconf(_SC_CLK_TCK);
+
+	*scope = (struct scope){ .peer = peer,
+				 .start_ticks = clock_ns(CLOCK_BOOTTIME) / tick_ns,
+				 .first_root = -1 };
+}
+
+void scope_deinit(struct scope *scope)
+{
+	vec_deinit(&scope->targets);
+	close_fd(&scope->first_root);
+}
+
+bool scope_peer_may_trace(const struct scope *scope, int pin)
+{
+	char byte;
+
+	if (scope->peer->access != PEER_OWN_PROCESSES)
+		return true;
+
+	/* A task without memory lets anybody open its maps, but they are empty. */
+	AUTO_CLOSE int maps = as_peer_openat(scope->peer, pin, "maps", O_RDONLY);
+
+	return maps >= 0 && read(maps, &byte, 1) == 1;
+}
+
+void pinned_process_close(struct pinned_process *process)
+{
+	close_fd(&process->fd);
+}
+
+/* Once the main thread has exited, only the others' entries have maps and a root. */
+static bool move_to_living_thread(struct pinned_process *process)
+{
+	u32_vec tids = { 0 };
+	bool found = false;
+
+	list_numbers_at(process->fd, "task", &tids);
+	for (size_t i = 0; i < tids.count && !found; i++) {
+		AUTO_CLOSE int pin = pin_task(tids.items[i]);
+		struct task_status status;
+		char member[32];
+
+		snprintf(member, sizeof member, "task/%u", tids.items[i]);
+		found = task_read_status(pin, &status) && !status.is_zombie &&
+			faccessat(process->fd, member, F_OK, 0) == 0;
+		if (found) {
+			close(process->fd);
+			*process = (struct pinned_process){ take_fd(&pin), tids.items[i] };
+		}
+	}
+	vec_deinit(&tids);
+	return found;
+}
+
+static bool pin_living(uint32_t pid, struct pinned_process *process, struct task_status *status)
+{
+	*process = (struct pinned_process){ pin_task(pid), pid };
+	return task_read_status(process->fd, status) &&
+	       (!status->is_zombie || move_to_living_thread(process));
+}
+
+static bool refuse(uint32_t pid, struct error *err)
+{
+	return error_code(err, EACCES,
+			  "permission denied: process %u is not yours, and this daemon lets you "
+			  "profile only your own",
+			  pid);
+}
+
+const struct scope_target *scope_add(struct scope *scope, uint32_t id, bool is_thread,
+				     uint64_t *threads, struct error *err)
+{
+	AUTO_CLOSE int pin = pin_task(id);
+	PINNED_PROCESS(process);
+	struct task_status status;
+	struct task_ids ids;
+
+	if (!task_read_ids(pin, &ids) || !pin_living(ids.pid, &process, &status)) {
+		error_format(err, ESRCH, "no such %s: %u", is_thread ? "thread" : "process", id);
+		return NULL;
+	}
+	if (!scope_peer_may_trace(scope, process.fd)) {
+		refuse(ids.pid, err);
+		return NULL;
+	}
+	if (scope->first_root < 0)
+		scope->first_root = openat(process.fd, "root", O_PATH | O_DIRECTORY | O_CLOEXEC);
+	*threads += status.thread_count;
+	vec_push(&scope->targets, (struct scope_target){ is_thread ? id : ids.pid, ids.pid, ids.uid,
+							 status.start_ticks });
+	return &scope->targets.items[scope->targets.count - 1];
+}
+
+size_t scope_count_living(const struct scope *scope)
+{
+	size_t living = 0;
+
+	VEC_FOR_EACH (target, &scope->targets) {
+		PINNED_PROCESS(process);
+		struct task_status status;
+		char member[32];
+
+		snprintf(member, sizeof member, "task/%u", target->id);
+		living += pin_living(target->pid, &process, &status) &&
+			  status.start_ticks == target->start_ticks &&
+			  faccessat(process.fd, member, F_OK, 0) == 0;
+	}
+	return living;
+}
+
+static bool is_target(const struct scope *scope, uint32_t pid, const struct task_status *status)
+{
+	VEC_FOR_EACH (target, &scope->targets) {
+		if (target->pid == pid && target->start_ticks == status->start_ticks)
+			return true;
+	}
+	return false;
+}
+
+static bool has_target_of_user(const struct scope *scope, int pin)
+{
+	struct task_ids ids;
+
+	if (!task_read_ids(pin, &ids))
+		return false;
+	VEC_FOR_EACH (target, &scope->targets) {
+		if (target->uid == ids.uid)
+			return true;
+	}
+	return false;
+}
+
+/*
+ * Events are inherited by what a target starts. Such a process leads back to a target through
+ * parents that were all born since the start, unless it has been orphaned: then nothing shows
+ * where it came from, and being a target's user's must do.
+ */
+static bool is_descendant(const struct scope *scope, int pin, struct task_status status)
+{
+	if (status.start_ticks < scope->start_ticks)
+		return false;
+	for (int depth = 0; depth < ANCESTORS_MAX; depth++) {
+		uint32_t parent = status.parent;
+		AUTO_CLOSE int parent_pin = pin_task(parent);
+
+		if (!task_read_status(parent_pin, &status))
+			break;
+		if (is_target(scope, parent, &status))
+			return true;
+		if (status.start_ticks < scope->start_ticks)
+			break;
+	}
+	return has_target_of_user(scope, pin);
+}
+
+bool scope_pin(const struct scope *scope, uint32_t pid, struct pinned_process *process,
+	       struct error *err)
+{
+	struct task_status status;
+
+	if (!pin_living(pid, process, &status))
+		return error_code(err, ESRCH, "no such process: %u", pid);
+	if (!scope->every_process && !is_target(scope, pid, &status) &&
+	    !(scope->descendants && is_descendant(scope, process->fd, status)))
+		return error_code(err, EACCES, "process %u is outside this capture", pid);
+	return scope_peer_may_trace(scope, process->fd) || refuse(pid, err);
+}

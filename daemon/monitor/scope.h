@@ -1,0 +1,45 @@
+/* Which processes a capture may look into. It is fixed at the start, and checked at each use. */
+#pragma once
+
+#include "daemon/peer.h"
+
+struct scope_target {
+	uint32_t id; /* A pid, or the tid of a target that is one thread. */
+	uint32_t pid;
+	uint32_t uid;
+	uint64_t start_ticks; /* Of the process; with them a reused pid is told apart. */
+};
+
+struct scope {
+	const struct peer *peer;
+	bool every_process;
+	bool descendants;
+	VEC(struct scope_target) targets;
+	uint64_t start_ticks;
+	int first_root; /* The first target's root directory, for files of processes long gone. */
+};
+
+/* Nothing is in scope at first. */
+void scope_init(struct scope *scope, const struct peer *peer);
+void scope_deinit(struct scope *scope);
+
+/* Adds the process of a task. Returns the target, or NULL; *threads grows by its thread count. */
+const struct scope_target *scope_add(struct scope *scope, uint32_t id, bool is_thread,
+				     uint64_t *threads, struct error *err);
+size_t scope_count_living(const struct scope *scope);
+
+/* A process that is in scope and that the peer may see. */
+struct pinned_process {
+	int fd; /* /proc/ID of one of its living threads: the main one may have exited. */
+	uint32_t living_tid;
+};
+
+#define PINNED_PROCESS(name) AUTO(pinned_process_close) struct pinned_process name = { .fd = -1 }
+
+/* Fails with ESRCH or EACCES. */
+bool scope_pin(const struct scope *scope, uint32_t pid, struct pinned_process *process,
+	       struct error *err);
+void pinned_process_close(struct pinned_process *process);
+
+/* Whether the peer could ptrace a task now. Always so for one that may profile everything. */
+bool scope_peer_may_trace(const struct scope *scope, int pin);

@@ -1,0 +1,66 @@
+#include "daemon/peer.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+void peer_init_owner(struct peer *peer)
+{
+	*peer = (struct peer){ .access = PEER_EVERYTHING, .credentials = { geteuid(), getegid() } };
+}
+
+/* The groups that the peer had when it connected, not those that a database has for it now. */
+static void read_groups(int fd, u32_vec *groups)
+{
+	socklen_t size = 0;
+
+	if (getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, NULL, &size) == 0 || errno != ERANGE)
+		return;
+	vec_resize(groups, size / sizeof(gid_t));
+	if (getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, groups->items, &size) < 0)
+		groups->count = 0;
+}
+
+static bool contains(const u32_vec *numbers, uint32_t wanted)
+{
+	VEC_FOR_EACH (number, numbers) {
+		if (*number == wanted)
+			return true;
+	}
+	return false;
+}
+
+static bool is_allowed(const struct credentials *who, const struct settings *settings)
+{
+	VEC_FOR_EACH (group, &settings->allowed_groups) {
+		if (*group == who->gid || contains(&who->groups, *group))
+			return true;
+	}
+	return contains(&settings->allowed_users, who->uid);
+}
+
+void peer_init_from_socket(struct peer *peer, int fd, enum address_kind kind,
+			   const struct settings *settings)
+{
+	struct ucred who;
+	socklen_t size = sizeof who;
+
+	*peer = (struct peer){ .access = PEER_REFUSED, .credentials = { (uid_t)-1, (gid_t)-1 } };
+	if (kind != ADDRESS_UNIX) {
+		peer->access = PEER_NEEDS_TOKEN;
+		return;
+	}
+	if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &who, &size) < 0)
+		return;
+	peer->credentials = (struct credentials){ who.uid, who.gid };
+	read_groups(fd, &peer->credentials.groups);
+	peer->is_another_user = who.uid != 0 && who.uid != geteuid();
+	if (!peer->is_another_user || is_allowed(&peer->credentials, settings))
+		peer->access = PEER_EVERYTHING;
+	else if (settings->allow_own)
+		peer->access = PEER_OWN_PROCESSES;
+}
+
+void peer_deinit(struct peer *peer)
+{
+	vec_deinit(&peer->credentials.groups);
+}

@@ -1,0 +1,221 @@
+#include "daemon/settings.h"
+
+#include <fcntl.h>
+#include <strings.h>
+#include <sys/stat.h>
+
+#include "common/base/io.h"
+#include "daemon/log.h"
+
+#define CONFIG_SIZE_MAX MIB
+
+static bool parse_listen(void *field, const char *value, struct error *err)
+{
+	struct settings *settings = CONTAINER_OF(field, struct settings, addresses);
+	struct address address;
+
+	if (!address_parse(value, &address, err))
+		return false;
+	vec_push(&settings->addresses, address);
+	return true;
+}
+
+static bool parse_user(void *field, const char *value, struct error *err)
+{
+	AUTO(account_deinit) struct account account = { 0 };
+
+	if (!account_find(value, &account, err))
+		return false;
+	vec_push((u32_vec *)field, account.credentials.uid);
+	return true;
+}
+
+static bool parse_group(void *field, const char *value, struct error *err)
+{
+	gid_t gid;
+
+	if (!group_find(value, &gid, err))
+		return false;
+	vec_push((u32_vec *)field, gid);
+	return true;
+}
+
+static bool parse_account(void *field, const char *value, struct error *err)
+{
+	struct account *account = field;
+
+	return account->name ? error_set(err, "given twice") : account_find(value, account, err);
+}
+
+#define FIELD(name) offsetof(struct settings, name)
+
+/* What a configuration file may set too. */
+static const struct option_spec service_specs[] = {
+	{ "--listen", "ADDR", parse_listen, FIELD(addresses),
+	  "unix:PATH, unix:@NAME, tcp:HOST:PORT or tls:HOST:PORT; may be repeated "
+	  "(default: " DEFAULT_ADDRESS ")" },
+	{ "--token-file", "FILE", option_string, FIELD(token_file),
+	  "the secret that clients must show on tcp: and tls:" },
+	{ "--tls-cert", "FILE", option_string, FIELD(tls_certificate),
+	  "the certificate chain for tls:, in PEM" },
+	{ "--tls-key", "FILE", option_string, FIELD(tls_key), "its private key, in PEM" },
+	{ "--insecure", NULL, option_flag, FIELD(insecure), "allow tcp: beyond loopback" },
+	{ "--allow-user", "USER", parse_user, FIELD(allowed_users),
+	  "let this user profile everything; may be repeated" },
+	{ "--allow-group", "GROUP", parse_group, FIELD(allowed_groups),
+	  "let this group's members profile everything; may be repeated" },
+	{ "--allow-own", NULL, option_flag, FIELD(allow_own),
+	  "let all other users profile what they could ptrace, without the kernel" },
+	{ "--allow-launch", "USER", parse_account, FIELD(launch_as),
+	  "launch commands for clients, as this user" },
+	{ "--state-dir", "DIR", option_string, FIELD(state_directory),
+	  "where detached captures keep their history" },
+	{ "--exit-when-idle", "SECONDS", option_duration, FIELD(exit_when_idle_ns),
+	  "exit after this long without a client" },
+	{ 0 },
+};
+
+static const struct option_spec command_line_specs[] = {
+	{ "--config", "FILE", option_string, FIELD(config_file),
+	  "read the options above from FILE, as lines of NAME = VALUE" },
+	{ "--stdio", NULL, option_flag, FIELD(stdio),
+	  "serve one client on standard input and output, and do not listen" },
+	{ "-h, --help", NULL, option_flag, FIELD(help), "show this help" },
+	{ "--version", NULL, option_flag, FIELD(version), "show the version" },
+	{ 0 },
+};
+
+const struct option_group settings_options[] = {
+	{ "Options", service_specs },
+	{ NULL, command_line_specs },
+	{ 0 },
+};
+
+static const struct option_group file_options[] = { { NULL, service_specs }, { 0 } };
+
+static bool is_one_of(const char *word, const char *a, const char *b, const char *c)
+{
+	return strcasecmp(word, a) == 0 || strcasecmp(word, b) == 0 || strcasecmp(word, c) == 0;
+}
+
+static char *without_quotes(char *value)
+{
+	size_t length = strlen(value);
+
+	if (length < 2 || !strchr("\"'", value[0]) || value[length - 1] != value[0])
+		return value;
+	value[length - 1] = '\0';
+	return value + 1;
+}
+
+static void cut_comment(char *line)
+{
+	for (char *mark = line; (mark = strchr(mark, '#')); mark++) {
+		if (mark == line || mark[-1] == ' ' || mark[-1] == '\t') {
+			*mark = '\0';
+			return;
+		}
+	}
+}
+
+static bool apply_line(struct settings *settings, char *line, struct error *err)
+{
+	cut_comment(line);
+
+	char *equals = strchr(line, '=');
+
+	if (equals)
+		*equals = '\0';
+
+	const char *name = text_trim(line);
+	const char *value = equals ? without_quotes(text_trim(equals + 1)) : NULL;
+	AUTO_FREE char *option = xasprintf("--%s", name);
+	const struct option_spec *spec = options_find(file_options, option);
+
+	if (!*name && !equals)
+		return true;
+	if (!spec)
+		return error_set(err, "unknown setting '%s'; lines read NAME = VALUE", name);
+	if (spec->value_name)
+		return options_set(file_options, settings, option, value && *value ? value : NULL,
+				   err);
+	if (!value || is_one_of(value, "yes", "true", "on"))
+		return options_set(file_options, settings, option, NULL, err);
+	return is_one_of(value, "no", "false", "off") ||
+	       error_set(err, "%s is yes or no, not '%s'", name, value);
+}
+
+static bool read_config(struct settings *settings, struct error *err)
+{
+	const char *path = settings->config_file;
+	struct bytes *text = &settings->config_text;
+
+	if (!read_file(path, CONFIG_SIZE_MAX, text, err))
+		return false;
+	if (strlen(bytes_string(text)) != text->size)
+		return error_set(err, "%s holds NUL bytes; save it as UTF-8 text", path);
+
+	struct lines lines = lines_make(text);
+
+	for (char *line; (line = lines_next(&lines));) {
+		if (!apply_line(settings, line, err))
+			return error_prefix(err, "%s:%u", path, lines.number);
+	}
+	return true;
+}
+
+bool settings_parse(struct settings *settings, char *const *argv, struct error *err)
+{
+	string_vec operands = { 0 };
+	bool parsed = options_parse(settings_options, settings, argv, false, &operands, err);
+
+	if (parsed && operands.count)
+		parsed = error_set(err, "unexpected argument '%s'", operands.items[0]);
+	vec_deinit(&operands);
+	if (parsed && settings->stdio && settings->addresses.count)
+		return error_set(err, "--stdio and --listen exclude each other");
+	return parsed && (!settings->config_file || read_config(settings, err));
+}
+
+bool settings_load_token(struct settings *settings, struct error *err)
+{
+	const char *path = settings->token_file;
+	char *token = settings->token;
+	struct stat status;
+
+	if (!path)
+		return true;
+
+	/* Read in place, so that there is no second copy for a worker to inherit. */
+	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+	ssize_t size = fd < 0 ? -1 : read_full(fd, token, TOKEN_MAX + 1);
+
+	if (size < 0 || fstat(fd, &status) < 0)
+		return error_errno(err, "cannot read the token from %s", path);
+	if (size > TOKEN_MAX)
+		return error_set(err, "the token in %s is longer than %d bytes", path, TOKEN_MAX);
+
+	const char *unmarked = text_after(token, "\xef\xbb\xbf");
+	const char *trimmed = text_trim(unmarked ? (char *)unmarked : token);
+	size_t length = strlen(trimmed);
+
+	memmove(token, trimmed, length);
+	memset(token + length, 0, sizeof settings->token - length);
+	if (status.st_mode & S_IROTH)
+		log_line("warning: every user can read the token in %s; chmod o-r it", path);
+	return length || error_set(err, "the token file %s is empty", path);
+}
+
+void settings_forget_token(struct settings *settings)
+{
+	explicit_bzero(settings->token, sizeof settings->token);
+}
+
+void settings_deinit(struct settings *settings)
+{
+	vec_deinit(&settings->addresses);
+	vec_deinit(&settings->allowed_users);
+	vec_deinit(&settings->allowed_groups);
+	account_deinit(&settings->launch_as);
+	bytes_deinit(&settings->config_text);
+}

@@ -1,0 +1,257 @@
+#include "daemon/worker/attach.h"
+
+#include <errno.h>
+#include <inttypes.h>
+
+enum {
+	LISTINGS_MAX = 8,
+	/* A new process takes its real name a little later, by exec or as an Android app does. */
+	LOOKS_AT_NEW_PROCESS = 50,
+};
+
+typedef VEC(struct thread_facts) thread_list;
+
+static bool list_threads(struct pipeline *pipeline, uint32_t pid, thread_list *threads,
+			 struct error *err)
+{
+	struct monitor_request request = { CALL_LIST_THREADS, .pid = pid };
+	struct thread_facts thread;
+	MONITOR_ANSWER(answer);
+
+	threads->count = 0;
+	if (!monitor_call(pipeline->files.monitor, &request, &answer, err))
+		return false;
+	for (struct cursor data = bytes_cursor(&answer.data);
+	     cursor_copy(&data, &thread, sizeof thread);) {
+		if (!event_set_has_thread(&pipeline->events, thread.tid))
+			vec_push(threads, thread);
+	}
+	return true;
+}
+
+static bool add_threads(struct pipeline *pipeline, uint32_t pid, const thread_list *threads,
+			bool only_side_band, struct error *err)
+{
+	size_t needed;
+
+	if (!event_set_has_room(&pipeline->events, threads->count, &needed))
+		return only_side_band ||
+		       error_code(
+			       err, EMFILE,
+			       "the %zu threads of process %u need %zu descriptors, and the limit "
+			       "is %" PRIu64 "; raise ulimit -Hn%s",
+			       threads->count, pid, needed,
+			       pipeline->events.facts->descriptor_limit,
+			       pipeline->spec->counting ? "" : ", or run perfd as root");
+	VEC_FOR_EACH (thread, threads) {
+		if (!event_set_add_thread(&pipeline->events, pid, thread->tid, only_side_band,
+					  err) &&
+		    err->code != ESRCH)
+			return false;
+	}
+	return true;
+}
+
+/*
+ * A thread that is born meanwhile inherits events only if its creator had them by then, and
+ * nothing tells which. Sampling gives it its own and drops the duplicates. A counter cannot drop
+ * any, so it starts over, and in the end trusts inheritance.
+ */
+static bool cover_threads(struct pipeline *pipeline, uint32_t pid, bool only_side_band,
+			  struct error *err)
+{
+	size_t before = pipeline->events.events.count;
+	bool counts_twice = pipeline->spec->counting && pipeline->spec->inherit, covered = true;
+	thread_list threads = { 0 };
+
+	for (int listing = 0; covered && listing < LISTINGS_MAX; listing++) {
+		if (!list_threads(pipeline, pid, &threads, err)) {
+			covered = listing > 0 && err->code == ESRCH;
+			break;
+		}
+		if (!threads.count)
+			break;
+		if (listing > 0 && counts_twice) {
+			event_set_truncate(&pipeline->events, before);
+			list_threads(pipeline, pid, &threads, NULL);
+		}
+		pipeline->events_overlap |= listing > 0 && !only_side_band;
+		covered = add_threads(pipeline, pid, &threads, only_side_band, err);
+	}
+	vec_deinit(&threads);
+	return covered;
+}
+
+static void learn_process(struct pipeline *pipeline, uint32_t pid, bool is_target)
+{
+	struct process *process = process_table_process(&pipeline->tracker.table, pid);
+
+	if (pipeline->spec->counting || pipeline->spec->enable_on_exec)
+		tracker_knows(&pipeline->tracker, process, SURVEY_FACTS);
+	else
+		tracker_survey_now(&pipeline->tracker, process);
+	/* Without inheritance, the threads of this moment are the target, and not the process. */
+	process_state(process)->is_target |= is_target && pipeline->spec->inherit;
+	for (struct thread *thread = process->threads; thread; thread = thread->next)
+		thread_state(thread)->is_target |= is_target;
+}
+
+static bool attach_process(struct pipeline *pipeline, uint32_t pid, struct error *err)
+{
+	if (!pipeline->spec->per_cpu && !cover_threads(pipeline, pid, false, err))
+		return false;
+	learn_process(pipeline, pid, true);
+	return true;
+}
+
+static bool attach_threads(struct pipeline *pipeline, struct error *err)
+{
+	const struct capture_spec *spec = pipeline->spec;
+
+	for (uint32_t i = 0; i < spec->tid_count; i++) {
+		uint32_t pid = spec->tid_owners[i], tid = spec->tids[i];
+
+		thread_state(process_table_thread(&pipeline->tracker.table, pid, tid))->is_target =
+			true;
+		if (!spec->per_cpu && !event_set_has_thread(&pipeline->events, tid) &&
+		    !event_set_add_thread(&pipeline->events, pid, tid, false, err))
+			return false;
+	}
+	for (uint32_t i = 0; i < spec->tid_count; i++) {
+		/* The threads that are not sampled still load libraries for those that are. */
+		if (!spec->per_cpu && !spec->counting &&
+		    !cover_threads(pipeline, spec->tid_owners[i], true, err))
+			return false;
+		if (i == 0 || spec->tid_owners[i] != spec->tid_owners[i - 1])
+			learn_process(pipeline, spec->tid_owners[i], false);
+	}
+	return true;
+}
+
+struct candidate {
+	uint32_t pid;
+	struct process_facts facts;
+};
+
+struct search {
+	struct job job;
+	struct attacher *attacher;
+	bool is_first;
+	VEC(struct candidate) candidates;
+};
+
+/* While a search is under way, `seen` is the job's. */
+static void run_search(struct job *job)
+{
+	struct search *search = CONTAINER_OF(job, struct search, job);
+	struct monitor_client *monitor = search->attacher->pipeline->files.monitor;
+	struct map *seen = &search->attacher->seen, living = { 0 };
+	struct candidate found;
+	MONITOR_ANSWER(pids);
+
+	monitor_call(monitor, &(struct monitor_request){ CALL_LIST_PROCESSES }, &pids, NULL);
+	for (struct cursor data = bytes_cursor(&pids.data); cursor_u32(&data, &found.pid);) {
+		struct monitor_request request = { CALL_DESCRIBE_PROCESS, .pid = found.pid };
+		uint32_t looks = map_get_number(seen, found.pid);
+
+		if (!looks)
+			looks = 1 + (search->is_first ? 1 : LOOKS_AT_NEW_PROCESS);
+		if (looks > 1 &&
+		    monitor_ask(monitor, &request, &found.facts, sizeof found.facts, NULL))
+			vec_push(&search->candidates, found);
+		map_put_number(&living, found.pid, MAX(looks - 1, 1));
+	}
+	map_deinit(seen);
+	*seen = living;
+}
+
+/* Returns how many were attached. `err` tells of the last one that could not be. */
+static size_t attach_matches(struct search *search, struct error *err)
+{
+	struct pipeline *pipeline = search->attacher->pipeline;
+	bool takes_all = pipeline->spec->target_kind == TARGET_SYSTEM;
+	size_t attached = 0;
+
+	VEC_FOR_EACH (found, &search->candidates) {
+		struct process *known = process_table_find(&pipeline->tracker.table, found->pid);
+
+		if (!takes_all && !selection_matches_name(&pipeline->selection, &found->facts))
+			continue;
+		map_put_number(&search->attacher->seen, found->pid, 1);
+		/* A target's child has inherited its events. */
+		if (known && process_state(known)->is_target)
+			attached++;
+		else
+			attached += attach_process(pipeline, found->pid, err);
+	}
+	vec_deinit(&search->candidates);
+	return attached;
+}
+
+static void finish_search(struct job *job)
+{
+	AUTO_FREE struct search *search = CONTAINER_OF(job, struct search, job);
+	struct pipeline *pipeline = search->attacher->pipeline;
+	struct error err = { .code = ESRCH };
+
+	search->attacher->searching = false;
+	if (attach_matches(search, &err))
+		pipeline->events_overlap = true;
+	if (err.code != ESRCH)
+		sink_send_notice(pipeline->writer.sink, "a new process is not sampled: %s",
+				 err.text);
+}
+
+void attacher_search(struct attacher *attacher)
+{
+	const struct capture_spec *spec = attacher->pipeline->spec;
+	struct search search = { { run_search, finish_search }, attacher };
+
+	/* A counter would count a target's child twice, and has no records to know it by. */
+	if (attacher->searching || spec->per_cpu || spec->target_kind != TARGET_SEARCH ||
+	    (spec->counting && spec->inherit && attacher->pipeline->events.events.count))
+		return;
+	attacher->searching = true;
+	job_queue_submit(attacher->pipeline->files.opener, xmemdup(&search, sizeof search));
+}
+
+static bool attach_by_name(struct attacher *attacher, struct error *err)
+{
+	const struct capture_spec *spec = attacher->pipeline->spec;
+	const Perfd__Target *target = attacher->pipeline->start->target;
+	struct search search = { .attacher = attacher, .is_first = true };
+
+	run_search(&search.job);
+	error_format(err, ESRCH, "no such process: none has a name that matches '%s'",
+		     target->n_name_patterns ? target->name_patterns[0] : "");
+
+	bool found = attach_matches(&search, err) || target->wait_for_match || spec->pid_count ||
+		     spec->tid_count;
+
+	return found && err->code != EMFILE && err->code != ERROR_UNSUPPORTED_EVENT;
+}
+
+bool attacher_attach(struct attacher *attacher, struct error *err)
+{
+	struct pipeline *pipeline = attacher->pipeline;
+	const struct capture_spec *spec = pipeline->spec;
+
+	/* Records first, and then /proc: what changes in between is then in one or the other. */
+	if (spec->per_cpu && !event_set_cover_cpus(&pipeline->events, err))
+		return false;
+	for (uint32_t i = 0; i < spec->pid_count; i++) {
+		if (!attach_process(pipeline, spec->pids[i], err))
+			return false;
+	}
+	if (!attach_threads(pipeline, err))
+		return false;
+	if (spec->target_kind == TARGET_SEARCH ||
+	    (spec->target_kind == TARGET_SYSTEM && !spec->per_cpu))
+		return attach_by_name(attacher, err);
+	return true;
+}
+
+void attacher_deinit(struct attacher *attacher)
+{
+	map_deinit(&attacher->seen);
+}

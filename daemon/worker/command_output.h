@@ -1,0 +1,19 @@
+/* Passes on what a command that the daemon launched writes. A slow client holds the command up. */
+#pragma once
+
+#include <event2/event.h>
+
+#include "daemon/worker/monitor_client.h"
+#include "daemon/worker/sink.h"
+
+/* Zeroed while there is no command. */
+struct command_output {
+	struct sink *sink;
+	struct event *streams[2]; /* stdout and stderr; NULL at their end. */
+};
+
+bool command_output_open(struct command_output *output, struct event_base *base,
+			 struct monitor_client *monitor, struct sink *sink, struct error *err);
+/* Sends what is waiting, and listens again if a full sink had stopped that. */
+void command_output_poll(struct command_output *output);
+void command_output_deinit(struct command_output *output);

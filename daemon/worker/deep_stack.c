@@ -1,0 +1,378 @@
+#include "daemon/worker/deep_stack.h"
+
+#include <time.h>
+
+#include "common/base/clock.h"
+
+enum {
+	RANGES_MAX = 4,
+	READS_PER_ROUND_MAX = 12,
+	/* Pairs of reads that must agree before they are believed. */
+	CALM_AT_FIRST = 4,
+	CALM_AFTER_DISPUTE = 32,
+	PAGE = 4096, /* Only an alignment: the smallest that any machine has. */
+};
+
+#define FIRST_READ_SIZE (64 * KIB)
+#define JOINER_MEMORY_MAX (24 * MIB)
+#define READ_SPACING_NS (300 * NS_PER_US)
+#define UNUSED_AFTER_NS (2 * NS_PER_SECOND)
+
+struct range {
+	uint64_t start;
+	uint64_t end;
+};
+
+/* The wanted ranges as they were at one moment. It has no pieces if the thread had gone. */
+struct snapshot {
+	uint64_t round; /* It was taken after the records of this round. */
+	size_t count;
+	struct range asked[RANGES_MAX];
+	struct bytes pieces[RANGES_MAX];
+};
+
+struct deep_stack {
+	struct stack_joiner *joiner;
+	uint64_t generation;
+	size_t range_count;
+	struct range ranges[RANGES_MAX];
+	struct snapshot before;
+	struct snapshot after;
+	struct read_job *reading;
+	unsigned reads_in_round;
+	uint64_t used_at;
+
+	/* Pairs of reads still to agree, for samples that they confirm wholly and only in part. */
+	unsigned wait_if_confirmed;
+	unsigned wait_if_plausible;
+	bool pair_has_counted;
+};
+
+struct read_job {
+	struct job job;
+	struct deep_stack *deep; /* NULL if the thread has gone. */
+	struct monitor_client *monitor;
+	uint32_t pid;
+	bool twice;
+	struct snapshot taken[2];
+};
+
+static size_t snapshot_clear(struct snapshot *snapshot)
+{
+	size_t size = 0;
+
+	for (size_t i = 0; i < RANGES_MAX; i++) {
+		size += snapshot->pieces[i].size;
+		bytes_deinit(&snapshot->pieces[i]);
+	}
+	*snapshot = (struct snapshot){ 0 };
+	return size;
+}
+
+static void forget_reads(struct deep_stack *deep)
+{
+	deep->joiner->memory -= snapshot_clear(&deep->before) + snapshot_clear(&deep->after);
+	deep->range_count = 0;
+}
+
+void deep_stack_free(struct deep_stack *deep)
+{
+	if (!deep)
+		return;
+	if (deep->reading)
+		deep->reading->deep = NULL;
+	forget_reads(deep);
+	free(deep);
+}
+
+static void take_snapshot(const struct read_job *read, struct snapshot *snapshot)
+{
+	for (size_t i = 0; i < snapshot->count; i++) {
+		struct range *range = &snapshot->asked[i];
+
+		monitor_read_memory(read->monitor, read->pid, range->start,
+				    (size_t)(range->end - range->start), &snapshot->pieces[i]);
+	}
+}
+
+static void run_read(struct job *job)
+{
+	struct read_job *read = CONTAINER_OF(job, struct read_job, job);
+
+	take_snapshot(read, &read->taken[0]);
+	if (read->twice) {
+		nanosleep(&(struct timespec){ .tv_nsec = READ_SPACING_NS }, NULL);
+		take_snapshot(read, &read->taken[1]);
+	}
+}
+
+static void push_snapshot(struct deep_stack *deep, struct snapshot *snapshot)
+{
+	deep->joiner->memory -= snapshot_clear(&deep->before);
+	deep->before = deep->after;
+	deep->after = *snapshot;
+	deep->pair_has_counted = false;
+	for (size_t i = 0; i < snapshot->count; i++)
+		deep->joiner->memory += snapshot->pieces[i].size;
+	*snapshot = (struct snapshot){ 0 };
+}
+
+static void finish_read(struct job *job)
+{
+	AUTO_FREE struct read_job *read = CONTAINER_OF(job, struct read_job, job);
+
+	for (size_t i = 0; i <= read->twice; i++) {
+		if (read->deep)
+			push_snapshot(read->deep, &read->taken[i]);
+		snapshot_clear(&read->taken[i]);
+	}
+	if (read->deep)
+		read->deep->reading = NULL;
+}
+
+/* After a change of ranges the read before is of no use, so two are taken. */
+static bool start_read(struct deep_stack *deep, uint32_t pid, bool twice)
+{
+	struct stack_joiner *joiner = deep->joiner;
+	struct read_job read = {
+		{ run_read, finish_read }, deep, joiner->files->monitor, pid, twice
+	};
+
+	if (deep->after.round != joiner->round)
+		deep->reads_in_round = 0;
+	if (deep->reads_in_round++ >= READS_PER_ROUND_MAX || joiner->memory > JOINER_MEMORY_MAX)
+		return false;
+	read.taken[0] = (struct snapshot){ joiner->round, deep->range_count };
+	memcpy(read.taken[0].asked, deep->ranges, sizeof deep->ranges);
+	read.taken[1] = read.taken[0];
+	deep->reading = xmemdup(&read, sizeof read);
+	job_queue_submit(joiner->files->opener, &deep->reading->job);
+	return true;
+}
+
+/* Makes the ranges cover from `low` to `high`. Returns whether they had to change. */
+static bool want(struct deep_stack *deep, uint64_t low, uint64_t high)
+{
+	struct range wanted = { low / PAGE * PAGE, high };
+
+	for (size_t i = 0; i < deep->range_count; i++) {
+		struct range *range = &deep->ranges[i];
+		struct range both = { MIN(range->start, wanted.start),
+				      MAX(range->end, wanted.end) };
+
+		if (low >= range->start && high <= range->end)
+			return false;
+		if (wanted.start > range->end || wanted.end < range->start ||
+		    both.end - both.start > CHANNEL_WINDOW_SIZE)
+			continue;
+		*range = both;
+		return true;
+	}
+	if (deep->range_count == RANGES_MAX)
+		deep->range_count = 0;
+	deep->ranges[deep->range_count++] = wanted;
+	return true;
+}
+
+/* Doubles the range that ends a little below the address, or else starts one there. */
+static bool want_more(struct deep_stack *deep, uint64_t missing)
+{
+	for (size_t i = 0; i < deep->range_count; i++) {
+		struct range range = deep->ranges[i];
+		uint64_t size = range.end - range.start;
+
+		if (missing < range.start || missing + sizeof missing > range.end + 4 * size)
+			continue;
+		if (missing + sizeof missing <= range.end)
+			return false;
+		size = MIN(MAX(2 * size, missing - range.start + PAGE), CHANNEL_WINDOW_SIZE);
+		return want(deep, range.start, range.start + size);
+	}
+	/* The frame's other saved words lie just below the first one that was missed. */
+	return missing >= PAGE && missing < UINT64_MAX - FIRST_READ_SIZE &&
+	       want(deep, missing - 256, missing + FIRST_READ_SIZE);
+}
+
+static const uint8_t *find_word(const struct snapshot *snapshot, uint64_t address, size_t size)
+{
+	for (size_t i = 0; i < snapshot->count; i++) {
+		struct cursor piece = bytes_cursor(&snapshot->pieces[i]);
+
+		if (cursor_seek(&piece, address - snapshot->asked[i].start) &&
+		    cursor_left(&piece) >= size)
+			return cursor_here(&piece);
+	}
+	return NULL;
+}
+
+enum support {
+	SUPPORT_NONE,
+	SUPPORT_PLAUSIBLE, /* It holds the outer half of the sample's return addresses. */
+	SUPPORT_CONFIRMED, /* It holds them all, and there is at least one. */
+};
+
+static enum support find_support(const struct stack_joiner *joiner, const struct snapshot *snapshot,
+				 const struct unwind_request *request)
+{
+	const struct unwind_memory *copy = &request->memory[0];
+	enum arch arch = request->registers->arch;
+	size_t word = arch == arch_32_bit(arch) ? 4 : 8, slots = 0, agreeing = 0;
+
+	for (size_t i = joiner->frames.count; i-- > 0;) {
+		uint64_t slot = joiner->frames.items[i].slot;
+		struct cursor sampled = cursor_make(copy->data, copy->size);
+
+		if (!slot || !cursor_seek(&sampled, slot - copy->address) ||
+		    cursor_left(&sampled) < word)
+			continue;
+
+		const uint8_t *live = agreeing == slots++ ? find_word(snapshot, slot, word) : NULL;
+
+		agreeing += live && memcmp(live, cursor_here(&sampled), word) == 0;
+	}
+	if (slots && agreeing == slots)
+		return SUPPORT_CONFIRMED;
+	return 2 * agreeing >= slots ? SUPPORT_PLAUSIBLE : SUPPORT_NONE;
+}
+
+/* What one snapshot makes of the sample. */
+struct reading {
+	enum support support;
+	uint64_t callers; /* A hash of the frames that it adds. */
+	struct unwind_result result;
+};
+
+static struct reading read_with(struct stack_joiner *joiner, const struct snapshot *snapshot,
+				const struct unwind_request *request)
+{
+	struct reading reading = { snapshot->count ? find_support(joiner, snapshot, request) :
+						     SUPPORT_NONE };
+	struct unwind_memory memory[1 + RANGES_MAX] = { request->memory[0] };
+	struct unwind_request extended = *request;
+
+	if (reading.support == SUPPORT_NONE)
+		return reading;
+	for (size_t i = 0; i < snapshot->count; i++)
+		memory[1 + i] =
+			(struct unwind_memory){ snapshot->asked[i].start, snapshot->pieces[i].data,
+						snapshot->pieces[i].size };
+	extended.memory = memory;
+	extended.memory_count = 1 + snapshot->count;
+	joiner->unwind(joiner->context, &extended, &reading.result);
+	/* Only a way to the root vouches for itself: stale words can lead anywhere else. */
+	if (reading.result.end != STACK_COMPLETE && reading.result.end != STACK_TOO_DEEP)
+		reading.support = SUPPORT_NONE;
+	for (size_t i = joiner->frames.count; i < reading.result.depth; i++)
+		reading.callers = hash_pair(reading.callers, reading.result.frames[i].address);
+	return reading;
+}
+
+/* Returns the snapshot to believe, or NULL. */
+static const struct snapshot *weigh(struct deep_stack *deep, const struct reading *before,
+				    const struct reading *after)
+{
+	bool is_pair = before->support != SUPPORT_NONE && after->support != SUPPORT_NONE;
+	bool is_dispute = is_pair && before->callers != after->callers;
+
+	if (is_dispute) {
+		deep->wait_if_plausible = CALM_AFTER_DISPUTE;
+		/* Not even the sample's own frames tell the two callers apart. */
+		if (before->support == SUPPORT_CONFIRMED && after->support == SUPPORT_CONFIRMED)
+			deep->wait_if_confirmed = CALM_AFTER_DISPUTE;
+	} else if (is_pair && !deep->pair_has_counted) {
+		deep->wait_if_plausible -= deep->wait_if_plausible > 0;
+		deep->wait_if_confirmed -= deep->wait_if_confirmed > 0;
+	}
+	deep->pair_has_counted |= is_pair;
+	if (after->support == SUPPORT_CONFIRMED || before->support == SUPPORT_CONFIRMED) {
+		if (deep->wait_if_confirmed)
+			return NULL;
+		return after->support == SUPPORT_CONFIRMED ? &deep->after : &deep->before;
+	}
+	return is_pair && !deep->wait_if_plausible ? &deep->after : NULL;
+}
+
+static struct deep_stack *deep_stack_of(struct stack_joiner *joiner, struct thread *thread)
+{
+	struct thread_state *state = thread_state(thread);
+
+	if (state->deep && state->deep->generation != thread->process->generation)
+		deep_stack_free(TAKE(state->deep));
+	if (!state->deep) {
+		state->deep = NEW(struct deep_stack);
+		state->deep->joiner = joiner;
+		state->deep->generation = thread->process->generation;
+		state->deep->wait_if_plausible = CALM_AT_FIRST;
+	}
+	state->deep->used_at = joiner->files->now;
+	return state->deep;
+}
+
+static bool has_anything(const struct snapshot *snapshot)
+{
+	for (size_t i = 0; i < snapshot->count; i++) {
+		if (snapshot->pieces[i].size)
+			return true;
+	}
+	return false;
+}
+
+bool stack_joiner_join(struct stack_joiner *joiner, struct thread *thread, uint64_t round,
+		       const struct unwind_request *request, struct unwind_result *result)
+{
+	const struct unwind_memory *copy = &request->memory[0];
+	struct deep_stack *deep = deep_stack_of(joiner, thread);
+	uint32_t pid = thread->process->pid;
+
+	joiner->last_needed_round = joiner->round;
+	if (deep->reading)
+		return false;
+	vec_resize(&joiner->frames, result->depth);
+	memcpy(joiner->frames.items, result->frames, result->depth * sizeof *result->frames);
+	result->frames = joiner->frames.items;
+
+	bool widened = want(deep, copy->address, copy->address + MAX(copy->size, PAGE));
+
+	if (result->end == STACK_OUT_OF_STACK)
+		widened |= want_more(deep, result->missing_address);
+	if ((widened || deep->after.round < round) && start_read(deep, pid, !deep->after.count))
+		return false;
+
+	struct reading before = read_with(joiner, &deep->before, request);
+	struct reading after = read_with(joiner, &deep->after, request);
+	bool ran_out = after.result.end == STACK_OUT_OF_STACK;
+
+	if (before.result.pending || after.result.pending)
+		return false;
+	if (ran_out && want_more(deep, after.result.missing_address) && start_read(deep, pid, true))
+		return false;
+
+	const struct snapshot *believed = weigh(deep, &before, &after);
+
+	if (believed) {
+		*result = (believed == &deep->after ? after : read_with(joiner, believed, request))
+				  .result;
+		if (result->end == STACK_COMPLETE)
+			result->end = STACK_JOINED;
+	} else if (has_anything(&deep->after) && !ran_out) {
+		result->end = STACK_CHANGED;
+	}
+	return true;
+}
+
+void stack_joiner_tidy(struct stack_joiner *joiner, struct process_table *processes)
+{
+	if (!joiner->memory)
+		return;
+	MAP_FOR_EACH (slot, &processes->threads) {
+		struct deep_stack *deep = thread_state(slot->value)->deep;
+
+		if (deep && joiner->files->now - deep->used_at > UNUSED_AFTER_NS)
+			forget_reads(deep);
+	}
+}
+
+void stack_joiner_deinit(struct stack_joiner *joiner)
+{
+	vec_deinit(&joiner->frames);
+}

@@ -1,0 +1,37 @@
+/*
+ * Completes stacks that run past the kernel's copy, or on to another stack, from reads of the
+ * thread's live memory.
+ *
+ * By the time of a read the thread has moved on, so a read is only evidence. A sample is joined
+ * when the reads before and after it hold its return addresses and lead to the same callers. A
+ * thread whose reads have ever contradicted each other must show a long calm before it is
+ * believed again. In doubt, the stack stays short and says why.
+ */
+#pragma once
+
+#include "daemon/worker/file_table.h"
+#include "daemon/worker/task_state.h"
+
+struct stack_joiner {
+	struct file_table *files;
+	/* Unwinds with whichever engine the capture uses. */
+	void (*unwind)(void *context, const struct unwind_request *request,
+		       struct unwind_result *result);
+	void *context;
+	uint64_t round; /* The number of the latest drain of the rings. */
+	uint64_t last_needed_round;
+	size_t memory;
+	VEC(struct unwind_frame) frames; /* Of the sample at hand. */
+};
+
+/*
+ * `result` is what the first piece of `request` gave, and has run out of stack; the sample left
+ * its ring in `round`. Updates the result, or returns false to be called again once a job is done.
+ */
+bool stack_joiner_join(struct stack_joiner *joiner, struct thread *thread, uint64_t round,
+		       const struct unwind_request *request, struct unwind_result *result);
+/* Frees the reads of threads that have not needed them lately. */
+void stack_joiner_tidy(struct stack_joiner *joiner, struct process_table *processes);
+void stack_joiner_deinit(struct stack_joiner *joiner);
+
+void deep_stack_free(struct deep_stack *deep);

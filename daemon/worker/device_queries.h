@@ -1,0 +1,12 @@
+/* The requests that ask about the device, and need no capture. Each sends its answer, or fails. */
+#pragma once
+
+#include "daemon/worker/monitor_client.h"
+#include "daemon/worker/sink.h"
+
+bool device_describe(struct monitor_client *monitor, struct sink *sink, uint32_t request_id,
+		     struct error *err);
+bool device_catalog(struct monitor_client *monitor, struct sink *sink, uint32_t request_id,
+		    const Perfd__Catalog *catalog, struct error *err);
+bool device_probe(struct monitor_client *monitor, struct sink *sink, uint32_t request_id,
+		  const Perfd__Probe *probe, struct error *err);

@@ -1,0 +1,61 @@
+/* The open events of a capture: on each target thread, or on each CPU. */
+#pragma once
+
+#include "common/base/map.h"
+#include "daemon/worker/rings.h"
+
+struct open_event {
+	int fd; /* -1 once its CPU has been offline; the reading then stands. */
+	uint32_t slot;
+	int cpu; /* -1 for a counter that follows its thread everywhere. */
+	uint32_t pid;
+	uint32_t tid; /* 0 on a CPU. */
+
+	/* As last read. */
+	uint64_t value;
+	uint64_t enabled_ns;
+	uint64_t running_ns;
+	uint64_t lost;
+};
+
+struct event_set {
+	struct monitor_client *monitor;
+	const struct capture_spec *spec;
+	const struct device_facts *facts;
+	const struct rings *rings;
+
+	VEC(struct open_event) events;
+	struct map slots_by_id; /* One more than the slot. */
+	struct map threads; /* The tids that have events of their own. */
+	bool enabled;
+};
+
+void event_set_deinit(struct event_set *set);
+
+/* Fails with ESRCH if the thread has gone. The events start as the rest are, enabled or not. */
+bool event_set_add_thread(struct event_set *set, uint32_t pid, uint32_t tid, bool only_side_band,
+			  struct error *err);
+/* How many descriptors that many threads would take, and whether the limit leaves them. */
+bool event_set_has_room(const struct event_set *set, size_t threads, size_t *needed);
+/* Closes the events that were added since there were `count`. */
+void event_set_truncate(struct event_set *set, size_t count);
+
+/* Opens events on each online CPU that has none, or whose events died when it went offline. */
+bool event_set_cover_cpus(struct event_set *set, struct error *err);
+
+void event_set_enable(struct event_set *set, bool enabled);
+/* Refreshes the readings. */
+void event_set_read(struct event_set *set);
+/* The kernel's own count of the samples that found their ring full, as last read. */
+uint64_t event_set_lost_samples(const struct event_set *set);
+
+static inline bool event_set_has_thread(const struct event_set *set, uint32_t tid)
+{
+	return map_get(&set->threads, tid);
+}
+
+static inline bool event_set_find_slot(const struct event_set *set, uint64_t id, uint32_t *slot)
+{
+	*slot = map_get_number(&set->slots_by_id, id) - 1;
+	return *slot < EVENT_SLOTS;
+}

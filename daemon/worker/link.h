@@ -1,0 +1,38 @@
+/* The worker's end of the connection: TLS, framing, keep-alives and a bounded output queue. */
+#pragma once
+
+#include <event2/event.h>
+
+#include "common/wire/framing.h"
+#include "daemon/connection.h"
+#include "daemon/worker/sink.h"
+
+struct link {
+	struct sink sink;
+	struct event_base *base;
+	struct bufferevent *input;
+	struct bufferevent *output; /* The same as `input` on a socket. */
+	struct wire_encoder encoder;
+	struct wire_decoder decoder;
+	struct bytes frame;
+	struct event *timer;
+	uint64_t keep_alive_ns;
+	uint64_t last_heard;
+	uint64_t last_spoke;
+	bool closing;
+
+	/* Called when link_receive() may have more to give. */
+	void (*readable)(void *context);
+	void *context;
+};
+
+/* When the client goes, the link ends the event loop. */
+bool link_init(struct link *link, struct event_base *base, const struct connection *connection,
+	       struct error *err);
+void link_deinit(struct link *link);
+
+/* The next request, or NULL. There is none while the client leaves replies unread. */
+Perfd__Request *link_receive(struct link *link);
+void link_keep_alive(struct link *link, uint32_t interval_ms);
+/* Sends the error, and ends the loop once it is out. */
+void link_close(struct link *link, uint32_t request_id, const struct error *err);

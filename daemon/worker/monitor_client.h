@@ -1,0 +1,40 @@
+/* The worker's end of the channel. Any thread may call; calls take turns. */
+#pragma once
+
+#include <pthread.h>
+
+#include "daemon/channel.h"
+
+struct monitor_client {
+	struct channel channel;
+	pthread_mutex_t turn;
+};
+
+struct monitor_answer {
+	uint64_t value[2];
+	struct bytes data;
+	struct descriptors descriptors;
+};
+
+void monitor_answer_deinit(struct monitor_answer *answer);
+
+#define MONITOR_ANSWER(name) AUTO(monitor_answer_deinit) struct monitor_answer name = { 0 }
+
+bool monitor_call(struct monitor_client *client, const struct monitor_request *request,
+		  struct monitor_answer *answer, struct error *err);
+bool monitor_call_with(struct monitor_client *client, const struct monitor_request *request,
+		       const void *payload, size_t payload_size, struct monitor_answer *answer,
+		       struct error *err);
+
+/* For a call that answers with one struct. */
+bool monitor_ask(struct monitor_client *client, const struct monitor_request *request, void *out,
+		 size_t size, struct error *err);
+/* For a call that answers with one descriptor. Returns it, or -1. */
+int monitor_open(struct monitor_client *client, const struct monitor_request *request,
+		 struct error *err);
+/* Replaces `out` with as much of the range as can be read from its start. */
+bool monitor_read_memory(struct monitor_client *client, uint32_t pid, uint64_t address, size_t size,
+			 struct bytes *out);
+
+/* Cuts what does not fit. */
+void monitor_request_set_text(struct monitor_request *request, const char *text);

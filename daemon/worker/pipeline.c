@@ -1,0 +1,296 @@
+#include "daemon/worker/pipeline.h"
+
+#include "common/base/clock.h"
+
+/* Past either, a sample is delivered with its stack cut short instead of waiting on. */
+#define BACKLOG_SIZE_MAX (16 * MIB)
+#define BACKLOG_WAIT_MAX_NS (5 * NS_PER_SECOND)
+/* About how long a CPU may take between stamping a record and publishing it. */
+#define WATERMARK_LAG_NS (100 * NS_PER_US)
+
+void pipeline_deinit(struct pipeline *pipeline)
+{
+	backlog_deinit(&pipeline->backlog);
+	event_set_deinit(&pipeline->events);
+	rings_deinit(&pipeline->rings);
+	tracker_deinit(&pipeline->tracker);
+	sampler_deinit(&pipeline->sampler);
+	segment_writer_deinit(&pipeline->writer);
+	selection_deinit(&pipeline->selection);
+	kernel_space_deinit(&pipeline->kernel);
+	file_table_deinit(&pipeline->files);
+}
+
+static Perfd__Event__Role role_of(const struct pipeline *pipeline, uint32_t slot)
+{
+	return slot < pipeline->spec->event_count ? pipeline->start->events[slot]->role :
+						    PERFD__EVENT__ROLE__ROLE_PLAIN;
+}
+
+/* The kernel shows a wake-up to the waker's events and to the sleeper's. */
+static bool repeats_wakeup(struct thread_state *state, const struct record *record)
+{
+	uint64_t hash = hash_bytes(record->sample.raw.data, record->sample.raw.size);
+
+	if (state->last_wakeup.data_hash == hash && state->last_wakeup.id != record->id &&
+	    record->time - state->last_wakeup.time < NS_PER_MS)
+		return true;
+	state->last_wakeup.id = record->id;
+	state->last_wakeup.time = record->time;
+	state->last_wakeup.data_hash = hash;
+	return false;
+}
+
+/* Nothing tells whether a thread that was born during the attach has inherited events too. */
+static bool is_duplicate(const struct pipeline *pipeline, struct thread_state *state,
+			 const struct item *item)
+{
+	const struct record *record = &item->record;
+
+	if (UNLIKELY(role_of(pipeline, item->slot) == PERFD__EVENT__ROLE__ROLE_WAKEUP))
+		return repeats_wakeup(state, record);
+	if (LIKELY(!pipeline->events_overlap))
+		return false;
+
+	uint64_t key = (uint64_t)item->slot << 32 | record->cpu;
+	uint32_t heard = map_get_number(&state->sources, key),
+		 source = (uint32_t)record->id | 1u << 31;
+
+	if (!heard)
+		map_put_number(&state->sources, key, source);
+	return heard && heard != source;
+}
+
+static enum verdict judge(struct pipeline *pipeline, const struct item *item, bool must_succeed,
+			  struct thread **thread)
+{
+	const struct record *record = &item->record;
+	bool is_about_sleep = item->slot == EVENT_SWITCHES ||
+			      role_of(pipeline, item->slot) == PERFD__EVENT__ROLE__ROLE_OFF_CPU;
+
+	/* A task that has been reaped has no number any more, and an idle CPU is not waiting. */
+	if (UNLIKELY(record->tid == UINT32_MAX || record->pid == UINT32_MAX ||
+		     (is_about_sleep && !record->tid)))
+		return VERDICT_DROP;
+	*thread = process_table_thread(&pipeline->tracker.table, record->pid, record->tid);
+
+	struct thread_state *state = thread_state(*thread);
+
+	if (UNLIKELY(!record->tid && !*(*thread)->name))
+		thread_rename(*thread, "swapper");
+	if ((is_about_sleep && state->has_exited) || is_duplicate(pipeline, state, item))
+		return VERDICT_DROP;
+	state->last_cpu = record->cpu;
+	return selection_judge(&pipeline->selection, &pipeline->tracker, *thread, must_succeed);
+}
+
+bool pipeline_add_sample(struct pipeline *pipeline, const struct sample *sample, bool must_succeed)
+{
+	struct process *process = sample->thread->process;
+	unsigned needed = (process_state(process)->maps_known ? 0 : SURVEY_MAPS) |
+			  (*sample->thread->name ? 0 : SURVEY_FACTS);
+
+	/* Before interning, or later batches would cite what was never sent. */
+	if (UNLIKELY(pipeline->writer.sink->is_full(pipeline->writer.sink))) {
+		pipeline->writer.losses.slow_client++;
+		return true;
+	}
+	if (UNLIKELY(needed) && !sample->hides_user_space &&
+	    !tracker_knows(&pipeline->tracker, process, needed) && !must_succeed)
+		return false;
+	return sampler_add(&pipeline->sampler, sample, must_succeed);
+}
+
+/* A sleeper's events also fire in a waker outside the capture, whose stack is not the client's. */
+static bool is_foreign_waker(struct pipeline *pipeline, const struct item *item,
+			     struct thread *thread)
+{
+	if (role_of(pipeline, item->slot) != PERFD__EVENT__ROLE__ROLE_WAKEUP ||
+	    pipeline->spec->per_cpu || thread_state(thread)->is_target ||
+	    process_state(thread->process)->is_target)
+		return false;
+	tracker_note_exit(&pipeline->tracker, thread);
+	return true;
+}
+
+static bool take_sample(struct pipeline *pipeline, const struct item *item, bool must_succeed)
+{
+	struct sample sample = { &item->record, item->slot, .round = item->round };
+	enum verdict verdict = judge(pipeline, item, must_succeed, &sample.thread);
+
+	if (UNLIKELY(verdict != VERDICT_KEEP)) {
+		pipeline->writer.losses.filtered += verdict == VERDICT_DROP;
+		return verdict == VERDICT_DROP;
+	}
+	sample.hides_user_space = is_foreign_waker(pipeline, item, sample.thread);
+	return pipeline_add_sample(pipeline, &sample, must_succeed);
+}
+
+void pipeline_add_switch(struct pipeline *pipeline, struct thread *thread, uint64_t time,
+			 Perfd__RowKind kind)
+{
+	struct segment_writer *writer = &pipeline->writer;
+	struct thread_state *state = thread_state(thread);
+
+	state->is_off_cpu = kind != PERFD__ROW_KIND__ROW_KIND_SWITCH_IN;
+	if (writer->sink->is_full(writer->sink)) {
+		writer->losses.switches++;
+		return;
+	}
+	segment_writer_add_row(writer,
+			       (struct row){ .time = time,
+					     .thread = segment_writer_thread(writer, thread),
+					     .cpu = state->last_cpu,
+					     .kind = (uint8_t)kind },
+			       NULL);
+}
+
+static bool take_switch(struct pipeline *pipeline, const struct item *item, bool must_succeed)
+{
+	uint16_t misc = item->record.header.misc;
+	Perfd__RowKind kind = PERFD__ROW_KIND__ROW_KIND_SWITCH_IN;
+	struct thread *thread = NULL;
+	enum verdict verdict = judge(pipeline, item, must_succeed, &thread);
+
+	if (misc & MISC_SWITCH_OUT)
+		kind = misc & MISC_SWITCH_OUT_PREEMPT ?
+			       PERFD__ROW_KIND__ROW_KIND_SWITCH_OUT_PREEMPTED :
+			       PERFD__ROW_KIND__ROW_KIND_SWITCH_OUT_BLOCKED;
+	if (verdict == VERDICT_KEEP)
+		pipeline_add_switch(pipeline, thread, item->record.time, kind);
+	return verdict != VERDICT_UNKNOWN;
+}
+
+/* Returns false if the item must wait. */
+static inline bool take_item(struct pipeline *pipeline, const struct item *item, bool must_succeed)
+{
+	if (UNLIKELY(item->step))
+		return item->step(item->context, item, must_succeed);
+
+	switch (item->record.header.type) {
+	case RECORD_SAMPLE:
+		return take_sample(pipeline, item, must_succeed);
+	case RECORD_SWITCH:
+	case RECORD_SWITCH_CPU_WIDE:
+		return take_switch(pipeline, item, must_succeed);
+	case RECORD_LOST:
+		tracker_note_lost_records(&pipeline->tracker);
+		return true;
+	default:
+		pipeline->saw_exit |= item->record.header.type == RECORD_EXIT;
+		tracker_apply(&pipeline->tracker, &item->record, item->file);
+		return true;
+	}
+}
+
+void pipeline_resume(struct pipeline *pipeline)
+{
+	struct backlog *backlog = &pipeline->backlog;
+	uint64_t now = backlog->first ? monotonic_ns() : 0;
+
+	while (backlog->first &&
+	       take_item(pipeline, backlog->first,
+			 backlog->size > BACKLOG_SIZE_MAX ||
+				 now > backlog->first->queued_at + BACKLOG_WAIT_MAX_NS))
+		backlog_pop(backlog);
+}
+
+static inline void submit(struct pipeline *pipeline, const struct item *item)
+{
+	if (LIKELY(!pipeline->backlog.first && take_item(pipeline, item, false))) {
+		if (item->file)
+			mapped_object_unref(&item->file->code.object);
+		return;
+	}
+	backlog_push(&pipeline->backlog, item);
+	if (pipeline->backlog.size > BACKLOG_SIZE_MAX)
+		pipeline_resume(pipeline);
+}
+
+void pipeline_add_step(struct pipeline *pipeline, uint64_t time,
+		       bool (*step)(void *context, const struct item *item, bool must_succeed),
+		       void *context)
+{
+	submit(pipeline, &(struct item){ .record = { .time = time },
+					 .round = pipeline->sampler.joiner.round,
+					 .step = step,
+					 .context = context });
+}
+
+/* Counts what the kernel says of losses. Returns whether the record has a place in the stream. */
+static bool count_losses(struct pipeline *pipeline, const struct ring *ring,
+			 const struct record *record)
+{
+	Perfd__Losses *losses = &pipeline->writer.losses;
+
+	switch (record->header.type) {
+	case RECORD_LOST:
+		/* In a sample ring it counts switches too; the events' own counts are exact. */
+		if (ring->is_side_band)
+			losses->side_band += record->lost;
+		else if (pipeline->spec->reads_lost)
+			pipeline->has_unread_losses = true;
+		else
+			losses->ring_full += record->lost;
+		return ring->is_side_band;
+	case RECORD_LOST_SAMPLES:
+		losses->kernel_dropped += record->lost;
+		return false;
+	case RECORD_THROTTLE:
+		losses->throttles++;
+		return false;
+	default:
+		return record->header.type != RECORD_UNTHROTTLE;
+	}
+}
+
+void pipeline_read_losses(struct pipeline *pipeline)
+{
+	if (pipeline->spec->reads_lost) {
+		event_set_read(&pipeline->events);
+		pipeline->writer.losses.ring_full = event_set_lost_samples(&pipeline->events);
+	}
+	pipeline->has_unread_losses = false;
+}
+
+static void on_record(void *context, const struct ring *ring, struct record_header header,
+		      struct cursor body)
+{
+	struct pipeline *pipeline = context;
+	const struct record_layout *layouts = pipeline->sampler.layouts;
+	struct item item;
+	uint64_t id;
+
+	if (UNLIKELY(!record_peek_id(&layouts[EVENT_SIDE_BAND], header.type, body, &id) ||
+		     !event_set_find_slot(&pipeline->events, id, &item.slot) ||
+		     !record_parse(&layouts[item.slot], header, body, &item.record, NULL))) {
+		pipeline->writer.losses.malformed += header.type == RECORD_SAMPLE;
+		return;
+	}
+	item.round = pipeline->sampler.joiner.round;
+	item.file = NULL;
+	item.step = NULL;
+	if (header.type != RECORD_SAMPLE && !count_losses(pipeline, ring, &item.record))
+		return;
+	if (header.type == RECORD_MMAP2) {
+		/* Ahead of any backlog: the process may have only milliseconds to live. */
+		item.file =
+			file_table_acquire(&pipeline->files, item.record.pid, &item.record.mmap);
+		if (!selection_ignores(&pipeline->selection, &pipeline->tracker, item.record.pid,
+				       item.record.tid))
+			file_table_open_early(&pipeline->files, item.file);
+	}
+	submit(pipeline, &item);
+}
+
+void pipeline_drain(struct pipeline *pipeline, bool all)
+{
+	int32_t clock = pipeline->spec->clock;
+	/* One clock cannot be read, and the other may be stepped back behind the records. */
+	bool has_watermark = !all && clock != CLOCK_PERF && clock != CLOCK_REALTIME;
+
+	pipeline->sampler.joiner.round++;
+	rings_drain(&pipeline->rings,
+		    has_watermark ? clock_ns(clock) - WATERMARK_LAG_NS : UINT64_MAX, on_record,
+		    pipeline);
+}

@@ -1,0 +1,228 @@
+#include "daemon/worker/rings.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "common/base/io.h"
+
+/* Where capture_attr() puts the time: after a sample's id, ip and tid; in a trailer, before two. */
+enum { SAMPLE_TIME_OFFSET = 32, TRAILER_TIME_FROM_END = 24 };
+enum { RECORD_SIZE_MAX = 65536, CACHE_LINE = 64, PREFETCH_SIZE = 1024 };
+
+static bool ring_map(struct ring *ring, size_t size)
+{
+	size_t page = (size_t)getpagesize();
+	uint8_t *mapping = mmap(NULL, page + size, PROT_READ | PROT_WRITE, MAP_SHARED, ring->fd, 0);
+
+	if (mapping == MAP_FAILED)
+		return false;
+	ring->control = (struct perf_event_mmap_page *)mapping;
+	ring->data = mapping + page;
+	ring->size = size;
+	return true;
+}
+
+bool rings_open(struct rings *rings, struct monitor_client *monitor,
+		const struct capture_spec *spec, const struct device_facts *facts,
+		struct event_base *base, event_callback_fn wake, void *context, struct error *err)
+{
+	rings->unwrapped = xmalloc(RECORD_SIZE_MAX);
+	for (uint32_t cpu = 0; cpu < facts->cpu_count; cpu++) {
+		struct monitor_request request = { CALL_OPEN_RINGS, .cpu = (int32_t)cpu };
+		MONITOR_ANSWER(answer);
+
+		if (!cpu_mask_has(&facts->present_cpus, cpu))
+			continue;
+		if (!monitor_call(monitor, &request, &answer, err))
+			return false;
+		for (size_t i = 0; i < answer.descriptors.count; i++) {
+			vec_push(&rings->list, (struct ring){ take_fd(&answer.descriptors.fds[i]),
+							      cpu, .is_side_band = i == 0 });
+
+			struct ring *ring = &rings->list.items[rings->list.count - 1];
+
+			if (!ring_map(ring, i == 0 ? spec->side_band_ring_size : spec->ring_size))
+				return error_errno(err, "cannot map the ring of CPU %u", cpu);
+			ring->wake = event_new(base, ring->fd, EV_READ | EV_PERSIST, wake, context);
+			if (!ring->wake || event_add(ring->wake, NULL) < 0)
+				return error_set(err, "cannot wait for the ring of CPU %u", cpu);
+		}
+	}
+	return true;
+}
+
+void rings_stop_waking(struct rings *rings)
+{
+	VEC_FOR_EACH (ring, &rings->list) {
+		if (ring->wake)
+			event_free(TAKE(ring->wake));
+	}
+}
+
+void rings_deinit(struct rings *rings)
+{
+	rings_stop_waking(rings);
+	VEC_FOR_EACH (ring, &rings->list) {
+		if (ring->control)
+			munmap(ring->control, (size_t)getpagesize() + ring->size);
+		close_fd(&ring->fd);
+	}
+	vec_deinit(&rings->list);
+	vec_deinit(&rings->heap);
+	free(TAKE(rings->unwrapped));
+}
+
+int rings_output_fd(const struct rings *rings, uint32_t cpu, bool side_band)
+{
+	VEC_FOR_EACH (ring, &rings->list) {
+		if (ring->cpu == cpu && ring->is_side_band == side_band)
+			return ring->fd;
+	}
+	return -1;
+}
+
+/* Records and their fields are aligned to words, so a word never wraps. */
+static inline const uint8_t *at(const struct ring *ring, uint64_t position)
+{
+	return ring->data + (position & (ring->size - 1));
+}
+
+static inline struct record_header header_at(const struct ring *ring, uint64_t position)
+{
+	struct record_header header;
+
+	memcpy(&header, at(ring, position), sizeof header);
+	return header;
+}
+
+static inline uint64_t time_at(const struct ring *ring, uint64_t position)
+{
+	struct record_header header = header_at(ring, position);
+	uint64_t time;
+
+	position += header.type == RECORD_SAMPLE ? SAMPLE_TIME_OFFSET :
+						   header.size - (uint64_t)TRAILER_TIME_FROM_END;
+	memcpy(&time, at(ring, position & ~UINT64_C(7)), sizeof time);
+	return time;
+}
+
+static inline bool is_sound(const struct ring *ring, uint64_t position, struct record_header header)
+{
+	return header.size >= RECORD_HEADER_SIZE && header.size % 8 == 0 &&
+	       header.size <= ring->head - position;
+}
+
+static uint64_t latest_time(const struct ring *ring)
+{
+	uint64_t latest = 0;
+
+	for (uint64_t position = ring->tail; position < ring->head;) {
+		struct record_header header = header_at(ring, position);
+
+		if (!is_sound(ring, position, header))
+			break;
+		latest = MAX(latest, time_at(ring, position));
+		position += header.size;
+	}
+	return latest;
+}
+
+/* Another core has just written the next record: have it on its way while this one is unwound. */
+static inline void prefetch_record(const struct ring *ring, uint64_t position, size_t size)
+{
+	for (size_t offset = 0; offset < MIN(size, PREFETCH_SIZE); offset += CACHE_LINE)
+		__builtin_prefetch(at(ring, position + offset));
+	__builtin_prefetch(at(ring, position + size - 8));
+}
+
+static inline void take_record(struct rings *rings, struct ring *ring, record_handler *handler,
+			       void *context)
+{
+	struct record_header header = header_at(ring, ring->tail);
+	const uint8_t *record = at(ring, ring->tail);
+	size_t before_end = (size_t)(ring->data + ring->size - record);
+
+	if (UNLIKELY(!is_sound(ring, ring->tail, header))) {
+		/* The handler counts what it cannot parse. */
+		handler(context, ring, (struct record_header){ RECORD_SAMPLE },
+			cursor_make(NULL, 0));
+		ring->tail = ring->head;
+		return;
+	}
+	if (ring->tail + header.size < ring->head)
+		prefetch_record(ring, ring->tail + header.size, header.size);
+	if (UNLIKELY(header.size > before_end)) {
+		memcpy(rings->unwrapped, record, before_end);
+		memcpy(rings->unwrapped + before_end, ring->data, header.size - before_end);
+		record = rings->unwrapped;
+	}
+	handler(context, ring, header,
+		cursor_make(record + RECORD_HEADER_SIZE, header.size - RECORD_HEADER_SIZE));
+	ring->tail += header.size;
+}
+
+static inline bool comes_before(const struct ring *a, const struct ring *b)
+{
+	return a->time < b->time || (a->time == b->time && a->is_side_band > b->is_side_band);
+}
+
+static void sift_down(struct ring **heap, size_t count, size_t parent)
+{
+	for (size_t child; (child = 2 * parent + 1) < count; parent = child) {
+		struct ring *moved = heap[parent];
+
+		child += child + 1 < count && comes_before(heap[child + 1], heap[child]);
+		if (!comes_before(heap[child], moved))
+			return;
+		heap[parent] = heap[child];
+		heap[child] = moved;
+	}
+}
+
+static void read_heads(struct rings *rings, bool side_band)
+{
+	VEC_FOR_EACH (ring, &rings->list) {
+		if (ring->is_side_band != side_band)
+			continue;
+		ring->head = __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE);
+		if (ring->tail < ring->head) {
+			ring->time = time_at(ring, ring->tail);
+			vec_push(&rings->heap, ring);
+		}
+	}
+}
+
+void rings_drain(struct rings *rings, uint64_t until, record_handler *handler, void *context)
+{
+	/*
+	 * Samples that precede a side-band record were written before it, so read their heads after
+	 * its own. Those that follow it are newer than `until`, which was fixed before either.
+	 */
+	rings->heap.count = 0;
+	read_heads(rings, true);
+	VEC_FOR_EACH (ring, &rings->heap) {
+		uint64_t latest = latest_time(*ring);
+
+		until = MAX(until, latest);
+	}
+	read_heads(rings, false);
+
+	struct ring **heap = rings->heap.items;
+	size_t count = rings->heap.count;
+
+	for (size_t i = count / 2; i-- > 0;)
+		sift_down(heap, count, i);
+	while (count && heap[0]->time <= until) {
+		struct ring *ring = heap[0];
+
+		take_record(rings, ring, handler, context);
+		/* The kernel may overwrite the record once it sees the new tail. */
+		__atomic_store_n(&ring->control->data_tail, ring->tail, __ATOMIC_RELEASE);
+		if (ring->tail < ring->head)
+			ring->time = time_at(ring, ring->tail);
+		else
+			heap[0] = heap[--count];
+		sift_down(heap, count, 0);
+	}
+}

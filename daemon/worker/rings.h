@@ -1,0 +1,45 @@
+/* The kernel's rings, two for each CPU, read as one sequence of records in time order. */
+#pragma once
+
+#include <event2/event.h>
+
+#include "daemon/worker/monitor_client.h"
+
+struct ring {
+	int fd;
+	uint32_t cpu;
+	bool is_side_band;
+	struct event *wake;
+	struct perf_event_mmap_page *control;
+	const uint8_t *data;
+	size_t size;
+	uint64_t head; /* As it was when this drain began. */
+	uint64_t tail;
+	uint64_t time; /* Of the record at the tail. */
+};
+
+struct rings {
+	VEC(struct ring) list;
+	VEC(struct ring *) heap;
+	uint8_t *unwrapped; /* For a record that runs over the end of its ring. */
+};
+
+/* `wake` is called when a sample ring is half full, and for each side-band record. */
+bool rings_open(struct rings *rings, struct monitor_client *monitor,
+		const struct capture_spec *spec, const struct device_facts *facts,
+		struct event_base *base, event_callback_fn wake, void *context, struct error *err);
+void rings_stop_waking(struct rings *rings);
+void rings_deinit(struct rings *rings);
+
+/* The descriptor that events on this CPU are to write to, or -1. */
+int rings_output_fd(const struct rings *rings, uint32_t cpu, bool side_band);
+
+/* The record lies in the ring, and only until this returns. */
+typedef void record_handler(void *context, const struct ring *ring, struct record_header header,
+			    struct cursor body);
+
+/*
+ * Hands on every side-band record, and every other record up to time `until` or up to the last
+ * side-band record. Newer ones wait, since another CPU may still be writing an older one.
+ */
+void rings_drain(struct rings *rings, uint64_t until, record_handler *handler, void *context);

@@ -1,0 +1,400 @@
+#include "daemon/worker/segment_writer.h"
+
+#include "common/base/clock.h"
+#include "common/wire/framing.h"
+
+_Static_assert(STACK_TOO_DEEP == (int)PERFD__STACK_END__STACK_END_TOO_DEEP, "numbered alike");
+_Static_assert(ARCH_ARM == (int)PERFD__ARCH__ARCH_ARM, "numbered alike");
+
+enum { BATCH_ROWS_MAX = 2048, BATCH_NODES_MAX = 16384, SEGMENT_ENTRIES_MAX = 60000 };
+
+#define BATCH_SIDE_BYTES_MAX (256 * KIB)
+#define SEGMENT_AGE_MAX_NS (30 * NS_PER_SECOND)
+/* A CPU can be held up between stamping a record and publishing it. Beyond this, a clock step. */
+#define LATENESS_MAX_NS (50 * NS_PER_MS)
+
+#define FREE_MESSAGES(vec)                   \
+	do {                                 \
+		VEC_FOR_EACH (message, vec)  \
+			wire_free(*message); \
+		(vec)->count = 0;            \
+	} while (0)
+
+static void clear_batch(struct segment_writer *writer)
+{
+	FREE_MESSAGES(&writer->new_files);
+	FREE_MESSAGES(&writer->new_mappings);
+	FREE_MESSAGES(&writer->new_threads);
+	FREE_MESSAGES(&writer->details);
+	writer->rows.count = 0;
+	writer->side_bytes = 0;
+	writer->nodes_sent = trie_count(&writer->nodes);
+}
+
+void segment_writer_deinit(struct segment_writer *writer)
+{
+	clear_batch(writer);
+	vec_deinit(&writer->new_files);
+	vec_deinit(&writer->new_mappings);
+	vec_deinit(&writer->new_threads);
+	vec_deinit(&writer->details);
+	vec_deinit(&writer->rows);
+	trie_deinit(&writer->nodes);
+	map_deinit(&writer->mapping_numbers);
+}
+
+uint64_t segment_writer_now(const struct segment_writer *writer)
+{
+	if (writer->clock != CLOCK_PERF)
+		return clock_ns(writer->clock);
+	/* Both count from about the boot, so this is near enough until there is a row. */
+	return writer->last_time ? writer->last_time : clock_ns(CLOCK_MONOTONIC_RAW);
+}
+
+/* Hands out the columns of one batch from one allocation. */
+static void *take_column(uint8_t **space, size_t count, size_t item_size)
+{
+	void *column = *space;
+
+	*space += ALIGN_UP(count * item_size, sizeof(uint64_t));
+	return column;
+}
+
+#define COLUMN(batch, name, space, count) \
+	((batch)->n_##name = (count),     \
+	 (batch)->name = take_column(space, count, sizeof *(batch)->name))
+
+static void fill_nodes(const struct segment_writer *writer, Perfd__Batch *batch, uint8_t **space)
+{
+	size_t count = trie_count(&writer->nodes) - writer->nodes_sent;
+
+	COLUMN(batch, node_callers, space, count);
+	COLUMN(batch, node_mappings, space, count);
+	COLUMN(batch, node_offsets, space, count);
+	for (uint32_t i = 0; i < count; i++) {
+		uint32_t number = writer->nodes_sent + 1 + i;
+		const struct trie_node *node = trie_node(&writer->nodes, number);
+
+		batch->node_callers[i] = node->parent ? number - node->parent : 0;
+		batch->node_mappings[i] = node->tag;
+		batch->node_offsets[i] = node->value;
+	}
+}
+
+static void omit_if_zeros(const uint32_t *column, size_t *count)
+{
+	for (size_t i = 0; i < *count; i++) {
+		if (column[i])
+			return;
+	}
+	*count = 0;
+}
+
+static void fill_rows(const struct segment_writer *writer, Perfd__Batch *batch, uint8_t **space)
+{
+	size_t count = writer->rows.count;
+	uint64_t periods[EVENTS_MAX] = { 0 }, time = count ? writer->rows.items[0].time : 0;
+
+	batch->base_time_ns = time;
+	COLUMN(batch, time_deltas, space, count);
+	COLUMN(batch, period_deltas, space, count);
+	COLUMN(batch, row_threads, space, count);
+	COLUMN(batch, row_cpus, space, count);
+	COLUMN(batch, row_kinds, space, count);
+	COLUMN(batch, row_events, space, count);
+	COLUMN(batch, row_stacks, space, count);
+	COLUMN(batch, row_stack_ends, space, count);
+	for (size_t i = 0; i < count; i++) {
+		const struct row *row = &writer->rows.items[i];
+		bool is_sample = row->kind == PERFD__ROW_KIND__ROW_KIND_SAMPLE;
+
+		batch->time_deltas[i] = (int64_t)(row->time - time);
+		batch->period_deltas[i] =
+			is_sample ? (int64_t)(row->period - periods[row->event]) : 0;
+		batch->row_threads[i] = row->thread;
+		batch->row_cpus[i] = row->cpu;
+		batch->row_kinds[i] = row->kind;
+		batch->row_events[i] = row->event;
+		batch->row_stacks[i] = row->stack;
+		batch->row_stack_ends[i] = row->stack_end;
+		time = row->time;
+		if (is_sample)
+			periods[row->event] = row->period;
+	}
+	omit_if_zeros(batch->row_cpus, &batch->n_row_cpus);
+	omit_if_zeros(batch->row_kinds, &batch->n_row_kinds);
+	omit_if_zeros(batch->row_events, &batch->n_row_events);
+	omit_if_zeros(batch->row_stack_ends, &batch->n_row_stack_ends);
+}
+
+static bool losses_have_changed(const struct segment_writer *writer)
+{
+	const Perfd__Losses *now = &writer->losses, *sent = &writer->losses_sent;
+
+	/* What the filter drops is told only in passing: it is no news. */
+	return now->ring_full != sent->ring_full || now->slow_client != sent->slow_client ||
+	       now->kernel_dropped != sent->kernel_dropped || now->malformed != sent->malformed ||
+	       now->side_band != sent->side_band || now->throttles != sent->throttles ||
+	       now->switches != sent->switches;
+}
+
+static void send_batch(struct segment_writer *writer)
+{
+	Perfd__Batch batch = PERFD__BATCH__INIT;
+	size_t new_nodes = trie_count(&writer->nodes) - writer->nodes_sent;
+	bool has_losses = losses_have_changed(writer);
+
+	if (!writer->rows.count && (!has_losses || writer->sink->is_full(writer->sink)))
+		return;
+
+	AUTO_FREE uint8_t *columns = xmalloc((writer->rows.count + 1) * 48 + (new_nodes + 1) * 24);
+	uint8_t *space = columns;
+
+	fill_nodes(writer, &batch, &space);
+	fill_rows(writer, &batch, &space);
+	batch.files = writer->new_files.items;
+	batch.n_files = writer->new_files.count;
+	batch.mappings = writer->new_mappings.items;
+	batch.n_mappings = writer->new_mappings.count;
+	batch.threads = writer->new_threads.items;
+	batch.n_threads = writer->new_threads.count;
+	batch.details = writer->details.items;
+	batch.n_details = writer->details.count;
+	batch.losses = has_losses ? &writer->losses : NULL;
+	SINK_SEND(writer->sink, 0, BATCH, batch, &batch);
+	writer->losses_sent = writer->losses;
+	clear_batch(writer);
+}
+
+void segment_writer_begin(struct segment_writer *writer)
+{
+	Perfd__SegmentHead *head = &writer->head;
+
+	send_batch(writer);
+	trie_clear(&writer->nodes);
+	clear_batch(writer);
+	map_deinit(&writer->mapping_numbers);
+	writer->thread_count = 0;
+	writer->began_at = monotonic_ns();
+	writer->losses_sent = writer->losses;
+	head->sequence = writer->serial++;
+	head->clock_ns = segment_writer_now(writer);
+	head->wall_ns = clock_ns(CLOCK_REALTIME);
+	head->losses = &writer->losses;
+	SINK_SEND(writer->sink, 0, SEGMENT_HEAD, segment_head, head);
+}
+
+void segment_writer_flush(struct segment_writer *writer)
+{
+	size_t entries =
+		trie_count(&writer->nodes) + writer->mapping_numbers.count + writer->thread_count;
+
+	if (entries > SEGMENT_ENTRIES_MAX ||
+	    (entries && monotonic_ns() - writer->began_at > SEGMENT_AGE_MAX_NS))
+		segment_writer_begin(writer);
+	else
+		send_batch(writer);
+}
+
+static ProtobufCBinaryData copy_bytes(const void *data, size_t size)
+{
+	return (ProtobufCBinaryData){ size, size ? xmemdup(data, size) : NULL };
+}
+
+static ProtobufCBinaryData copy_text(const char *text)
+{
+	return copy_bytes(text, strlen(text));
+}
+
+uint32_t segment_writer_thread(struct segment_writer *writer, struct thread *thread)
+{
+	struct thread_state *state = thread_state(thread);
+	const struct process *process = thread->process;
+
+	if (LIKELY(state->stated_in == writer->serial))
+		return state->number;
+
+	Perfd__Thread message = PERFD__THREAD__INIT;
+
+	message.pid = process->pid;
+	message.tid = thread->tid;
+	message.generation = process->generation;
+	message.name = copy_text(*thread->name ? thread->name : process->name);
+	message.process_name = copy_text(process->name);
+	vec_push(&writer->new_threads, xmemdup(&message, sizeof message));
+	state->stated_in = writer->serial;
+	state->last_stack.count = 0;
+	return state->number = ++writer->thread_count;
+}
+
+static void describe_elf(const struct code_file *file, Perfd__File *message)
+{
+	const struct file_identity *identity = &file->identity;
+	const struct elf_load *loads = elf_file_loads(identity->elf, &message->n_loads);
+
+	message->fetchable = identity->fetchable;
+	message->size = identity->source.size;
+	message->device = file->device;
+	message->inode = file->inode;
+	message->modified_ns = identity->modified_ns;
+	message->loads = xcalloc(message->n_loads, sizeof *message->loads);
+	for (size_t i = 0; i < message->n_loads; i++) {
+		Perfd__File__Load load = PERFD__FILE__LOAD__INIT;
+
+		load.file_offset = loads[i].file_offset;
+		load.address = loads[i].address;
+		load.size = loads[i].size;
+		message->loads[i] = xmemdup(&load, sizeof load);
+	}
+}
+
+static void state_file(struct segment_writer *writer, struct code_file *file)
+{
+	const struct file_identity *identity = &file->identity;
+	const char *entry = identity->entry_name;
+	AUTO_FREE char *path =
+		xasprintf("%s%s%s", file->path, entry ? "!/" : "", entry ? entry : "");
+	Perfd__File message = PERFD__FILE__INIT;
+
+	message.id = file->id;
+	message.kind = file->kind;
+	message.path = copy_text(path);
+	message.build_id = copy_bytes(identity->build_id.bytes, identity->build_id.size);
+	if (identity->elf) {
+		describe_elf(file, &message);
+	} else if (identity->problem && file->kind != PERFD__FILE__KIND__KIND_ANONYMOUS) {
+		struct bytes problem = { 0 };
+
+		text_add_printable(&problem, identity->problem);
+		message.problem = bytes_string(&problem);
+	}
+	vec_push(&writer->new_files, xmemdup(&message, sizeof message));
+	writer->side_bytes += sizeof message + message.path.len;
+	file->stated_in = writer->serial;
+	file->used_at = writer->files->now;
+}
+
+static uint32_t mapping_number(struct segment_writer *writer, const struct mapping *mapping)
+{
+	uint32_t number = map_get_number(&writer->mapping_numbers, mapping->id);
+
+	if (LIKELY(number))
+		return number;
+
+	const struct code *code = mapping_code(mapping);
+	Perfd__Mapping message = PERFD__MAPPING__INIT;
+
+	if (code->file->stated_in != writer->serial)
+		state_file(writer, code->file);
+	message.file = code->file->id;
+	message.start = mapping->start;
+	message.size = mapping->end - mapping->start;
+	message.file_offset = mapping->file_offset;
+	if (code->symbol) {
+		message.symbol = copy_text(code->symbol);
+		message.symbol_start = code->symbol_start;
+		message.symbol_size = code->symbol_size;
+	}
+	vec_push(&writer->new_mappings, xmemdup(&message, sizeof message));
+	writer->side_bytes += sizeof message + message.symbol.len;
+	number = (uint32_t)writer->mapping_numbers.count + 1;
+	map_put_number(&writer->mapping_numbers, mapping->id, number);
+	return number;
+}
+
+uint32_t segment_writer_frame(struct segment_writer *writer, uint32_t caller,
+			      const struct mapping *mapping, uint64_t address)
+{
+	if (UNLIKELY(!mapping))
+		return trie_add(&writer->nodes, caller, 0, address);
+	return trie_add(&writer->nodes, caller, mapping_number(writer, mapping),
+			address - mapping->start);
+}
+
+static bool is_identified(struct segment_writer *writer, const struct process *process,
+			  const struct mapping *mapping)
+{
+	return LIKELY(mapping_code(mapping)->file->identified) ||
+	       file_table_identify(writer->files, process->pid, mapping);
+}
+
+bool segment_writer_user_stack(struct segment_writer *writer, struct thread *thread,
+			       const struct unwind_frame *frames, size_t depth, bool must_succeed,
+			       uint32_t *node)
+{
+	struct thread_state *state = thread_state(thread);
+	uint64_t version = thread->process->space.version;
+	size_t known =
+		state->last_stack_version == version ? MIN(state->last_stack.count, depth) : 0;
+	size_t level = 0;
+
+	vec_reserve(&state->last_stack, depth);
+
+	struct known_frame *last = state->last_stack.items;
+
+	while (level < known && last[level].address == frames[depth - 1 - level].address)
+		level++;
+	state->last_stack_version = version;
+	*node = level ? last[level - 1].node : 0;
+	for (; level < depth; level++) {
+		const struct unwind_frame *frame = &frames[depth - 1 - level];
+		const struct mapping *mapping = frame->mapping;
+
+		if (mapping && !is_identified(writer, thread->process, mapping)) {
+			state->last_stack_version = UINT64_MAX;
+			if (!must_succeed)
+				return false;
+			mapping = NULL;
+		}
+		*node = segment_writer_frame(writer, *node, mapping, frame->address);
+		last[level] = (struct known_frame){ frame->address, *node };
+	}
+	state->last_stack.count = depth;
+	return true;
+}
+
+bool segment_writer_all_mappings(struct segment_writer *writer, struct process *process,
+				 bool must_succeed, Perfd__Detail *detail)
+{
+	struct process_state *state = process_state(process);
+	const struct address_space *space = &process->space;
+	u32_vec numbers = { 0 };
+	bool is_whole = true;
+
+	if (state->mappings_stated_in == writer->serial &&
+	    state->mappings_stated_version == space->version)
+		return true;
+	VEC_FOR_EACH (mapping, &space->mappings)
+		is_whole &= is_identified(writer, process, mapping);
+	if (!is_whole && !must_succeed)
+		return false;
+	VEC_FOR_EACH (mapping, &space->mappings) {
+		if (mapping_code(mapping)->file->identified)
+			vec_push(&numbers, mapping_number(writer, mapping));
+	}
+	detail->mappings = numbers.items;
+	detail->n_mappings = numbers.count;
+	state->mappings_stated_in = is_whole ? writer->serial : 0;
+	state->mappings_stated_version = space->version;
+	return true;
+}
+
+void segment_writer_add_row(struct segment_writer *writer, struct row row, Perfd__Detail *detail)
+{
+	/* Readers of perf.data do not all sort. */
+	if (UNLIKELY(row.time < writer->last_time) &&
+	    writer->last_time - row.time < LATENESS_MAX_NS)
+		row.time = writer->last_time;
+	writer->last_time = row.time;
+	if (detail) {
+		detail->row = (uint32_t)writer->rows.count;
+		vec_push(&writer->details, detail);
+		writer->side_bytes += perfd__detail__get_packed_size(detail);
+	}
+	vec_push(&writer->rows, row);
+	writer->samples += row.kind == PERFD__ROW_KIND__ROW_KIND_SAMPLE;
+	if (UNLIKELY(writer->rows.count >= BATCH_ROWS_MAX ||
+		     writer->side_bytes >= BATCH_SIDE_BYTES_MAX ||
+		     trie_count(&writer->nodes) - writer->nodes_sent >= BATCH_NODES_MAX))
+		segment_writer_flush(writer);
+}

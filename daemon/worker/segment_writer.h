@@ -1,0 +1,80 @@
+/*
+ * Encodes rows into batches, and batches into segments. A segment states each thread, file,
+ * mapping and stack node once; beginning the next one empties those tables, which bounds them.
+ */
+#pragma once
+
+#include "common/base/trie.h"
+#include "daemon/worker/file_table.h"
+#include "daemon/worker/sink.h"
+#include "daemon/worker/task_state.h"
+
+typedef VEC(uint64_t) u64_vec;
+
+struct segment_writer {
+	struct sink *sink;
+	struct file_table *files;
+	Perfd__SegmentHead head; /* The owner fills in what does not change. */
+	int32_t clock;
+	Perfd__Losses losses;
+	uint64_t samples;
+
+	/* The segment. */
+	uint64_t serial; /* Its sequence number plus one; 0 before the first. */
+	uint64_t began_at;
+	Perfd__Losses losses_sent;
+	struct trie nodes;
+	uint32_t nodes_sent;
+	struct map mapping_numbers;
+	uint32_t thread_count;
+
+	/* The batch. */
+	VEC(Perfd__File *) new_files;
+	VEC(Perfd__Mapping *) new_mappings;
+	VEC(Perfd__Thread *) new_threads;
+	VEC(Perfd__Detail *) details;
+	size_t side_bytes; /* Roughly, of those four. */
+	VEC(struct row) rows;
+	uint64_t last_time;
+};
+
+struct row {
+	uint64_t time;
+	uint64_t period;
+	uint32_t thread;
+	uint32_t cpu;
+	uint32_t stack;
+	uint8_t kind;
+	uint8_t event;
+	uint8_t stack_end;
+};
+
+void segment_writer_deinit(struct segment_writer *writer);
+
+/* Sends what is pending, and then a new head. */
+void segment_writer_begin(struct segment_writer *writer);
+/* Sends what is pending, and begins a new segment if this one is old or large. */
+void segment_writer_flush(struct segment_writer *writer);
+
+/* These return numbers for a row. They hold until that row has been added. */
+
+uint32_t segment_writer_thread(struct segment_writer *writer, struct thread *thread);
+/*
+ * Interns user frames, given leaf first. Fails while a frame's file is being identified, unless
+ * `must_succeed`: such a frame then has no mapping.
+ */
+bool segment_writer_user_stack(struct segment_writer *writer, struct thread *thread,
+			       const struct unwind_frame *frames, size_t depth, bool must_succeed,
+			       uint32_t *node);
+/* Adds a frame whose file, if any, is identified. */
+uint32_t segment_writer_frame(struct segment_writer *writer, uint32_t caller,
+			      const struct mapping *mapping, uint64_t address);
+/* Lists the process's mappings in the detail, unless the client has them. Fails as above. */
+bool segment_writer_all_mappings(struct segment_writer *writer, struct process *process,
+				 bool must_succeed, Perfd__Detail *detail);
+
+/* Takes `detail`, which may be NULL, and which with all its fields must be from malloc(). */
+void segment_writer_add_row(struct segment_writer *writer, struct row row, Perfd__Detail *detail);
+
+/* Now, on the samples' clock. The perf clock cannot be read, so that is the last row's time. */
+uint64_t segment_writer_now(const struct segment_writer *writer);

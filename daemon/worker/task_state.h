@@ -1,0 +1,75 @@
+/* What the worker keeps with each process and thread of its process table. */
+#pragma once
+
+#include "common/process/process_table.h"
+
+enum verdict { VERDICT_UNKNOWN, VERDICT_KEEP, VERDICT_DROP };
+
+struct process_state {
+	bool is_target; /* All its threads are sampled. */
+	enum verdict name_verdict; /* Of the target's name patterns. */
+
+	/* What records have not told is read from /proc, in a survey. */
+	bool maps_known;
+	bool maps_suspect; /* Records were lost, so a survey overrules what is known. */
+	bool facts_known;
+	bool surveying;
+	uint64_t surveyed_at;
+	/* Until it execs, a child has the mappings of this ancestor, which may outlive it. */
+	uint32_t ancestor;
+	uint64_t ancestor_generation;
+
+	uint32_t uid;
+	uint32_t inner_pid;
+	char *program; /* NULL until surveyed. */
+
+	bool is_in_exec; /* The old program is gone, and the new one has not been seen to run. */
+
+	/* The segment writer's: when all the mappings were last stated. */
+	uint64_t mappings_stated_in;
+	uint64_t mappings_stated_version;
+};
+
+struct known_frame {
+	uint64_t address;
+	uint32_t node;
+};
+
+struct thread_state {
+	bool is_target;
+	bool has_exited;
+	uint64_t exited_at;
+	enum verdict filter_verdict;
+	bool is_off_cpu;
+	uint32_t last_cpu;
+
+	/* Where a thread has both its own and inherited events: the one heard for each CPU. */
+	struct map sources;
+	struct {
+		uint64_t id;
+		uint64_t time;
+		uint64_t data_hash;
+	} last_wakeup;
+	VEC(uint64_t) counters; /* Its share of counters that run on CPUs. */
+	struct deep_stack *deep;
+
+	/* The segment writer's. */
+	uint64_t stated_in;
+	uint32_t number;
+	VEC(struct known_frame) last_stack; /* From the root; the next one mostly shares it. */
+	uint64_t last_stack_version;
+};
+
+static inline struct process_state *process_state(struct process *process)
+{
+	if (UNLIKELY(!process->extra))
+		process->extra = NEW(struct process_state);
+	return process->extra;
+}
+
+static inline struct thread_state *thread_state(struct thread *thread)
+{
+	if (UNLIKELY(!thread->extra))
+		thread->extra = NEW(struct thread_state);
+	return thread->extra;
+}

@@ -1,0 +1,39 @@
+/*
+ * Keeps the process table true: from side-band records as they come, and from /proc for what
+ * happened before the capture or was lost.
+ */
+#pragma once
+
+#include "daemon/worker/file_table.h"
+#include "daemon/worker/task_state.h"
+
+struct tracker {
+	struct process_table table;
+	struct file_table *files;
+	const struct capture_spec *spec;
+	u32_vec exited; /* Samples may still follow a thread's exit, so it is kept a little longer.
+			 */
+};
+
+void tracker_init(struct tracker *tracker, struct file_table *files,
+		  const struct capture_spec *spec);
+void tracker_deinit(struct tracker *tracker);
+
+/* Follows a FORK, COMM, EXIT or MMAP2 record; the last comes with its file. */
+void tracker_apply(struct tracker *tracker, const struct record *record, struct code_file *file);
+void tracker_note_lost_records(struct tracker *tracker);
+void tracker_note_exit(struct tracker *tracker, struct thread *thread);
+/* Forgets the threads and processes that exited a while ago. */
+void tracker_tidy(struct tracker *tracker);
+
+enum survey_part { SURVEY_FACTS = 1, SURVEY_MAPS = 2 };
+
+/* Whether those parts are known, or cannot be. If not, a survey is now under way. */
+bool tracker_knows(struct tracker *tracker, struct process *process, unsigned parts);
+/* Surveys a target while waiting, and opens its files early. */
+void tracker_survey_now(struct tracker *tracker, struct process *process);
+/*
+ * For an address in no mapping, as after mremap(), which the kernel does not report. Returns
+ * whether the maps will be read again; that is so at most once a second.
+ */
+bool tracker_doubt_maps(struct tracker *tracker, struct process *process);

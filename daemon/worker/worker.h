@@ -1,0 +1,9 @@
+/* The unprivileged half of a connection: all that parses, unwinds and speaks to the client. */
+#pragma once
+
+#include "daemon/channel.h"
+#include "daemon/connection.h"
+
+/* Enters the sandbox, and serves the client until it goes. */
+bool worker_run(const struct connection *connection, struct channel channel, pid_t monitor,
+		struct error *err);
