@@ -9,6 +9,8 @@ struct reader {
 	struct page_model *model;
 	bool in_base;
 	uint32_t own_libraries; /* How many the base found there. */
+	struct map
+		namesakes; /* For a base: by name, the profile's heaviest function that has it. */
 	u32_vec events;
 	u32_vec roots;
 	u32_vec libraries;
@@ -18,6 +20,7 @@ struct reader {
 
 static void reader_deinit(struct reader *reader)
 {
+	map_deinit(&reader->namesakes);
 	vec_deinit(&reader->events);
 	vec_deinit(&reader->roots);
 	vec_deinit(&reader->libraries);
@@ -99,16 +102,14 @@ static uint32_t function_number(struct reader *reader, const struct profile_func
 {
 	struct page_model *model = reader->model;
 	uint32_t library = library_number(reader, function->file);
-	uint32_t name = names_add(&model->function_names, function->name);
-	uint32_t namesake = function->named ? map_get_number(&model->first_with_name, name) : 0;
-	uint32_t number;
+	uint32_t namesake = 0;
 
-	if (reader->in_base && library >= reader->own_libraries && namesake)
-		return namesake - 1;
-	number = add_function(model, function->name, library, function->kind);
-	if (!reader->in_base && !namesake)
-		map_put_number(&model->first_with_name, name, number + 1);
-	return number;
+	if (reader->in_base && library >= reader->own_libraries && function->named)
+		namesake = map_get_number(
+			&reader->namesakes,
+			(uintptr_t)names_intern(&model->function_names, function->name));
+	return namesake ? namesake - 1 :
+			  add_function(model, function->name, library, function->kind);
 }
 
 /* Returns the frame's number plus 1. */
@@ -255,12 +256,37 @@ bool page_model_read(struct page_model *model, struct profile *profile, size_t i
 	return true;
 }
 
+/* A name such as _start is in several files, and the program's own is the heaviest. */
+static void find_namesakes(const struct page_model *model, struct map *namesakes)
+{
+	AUTO_FREE uint64_t *below = xcalloc((size_t)trie_count(&model->paths) + 1, sizeof *below);
+	AUTO_FREE uint64_t *weights = xcalloc(model->functions.count, sizeof *weights);
+
+	VEC_FOR_EACH (sample, &model->samples.all)
+		below[sample->node]++;
+	for (uint32_t number = trie_count(&model->paths); number; number--) {
+		const struct trie_node *node = trie_node(&model->paths, number);
+
+		below[node->parent] += below[number];
+		if (node->parent)
+			weights[model->frames.items[node->value].function] += below[number];
+	}
+	for (uint32_t function = 0; function < model->functions.count; function++) {
+		uint64_t name = (uintptr_t)model->functions.items[function].name;
+		uint32_t other = map_get_number(namesakes, name);
+
+		if (!other || weights[function] > weights[other - 1])
+			map_put_number(namesakes, name, function + 1);
+	}
+}
+
 bool page_model_read_base(struct page_model *model, struct profile *base, size_t input_count,
 			  struct error *err)
 {
 	AUTO(reader_deinit) struct reader reader = { model, true, model->libraries.texts.count };
 	size_t own_events = model->events.count;
 
+	find_namesakes(model, &reader.namesakes);
 	if (!read_samples(&reader, base, &model->base_samples, err))
 		return error_prefix(err, "in the base");
 	lay_out_times(&model->base_samples, input_count);
@@ -293,5 +319,4 @@ void page_model_deinit(struct page_model *model)
 	trie_deinit(&model->function_index);
 	trie_deinit(&model->frame_index);
 	trie_deinit(&model->thread_index);
-	map_deinit(&model->first_with_name);
 }

@@ -64,7 +64,6 @@ struct page_model {
 	struct trie function_index;
 	struct trie frame_index;
 	struct trie thread_index;
-	struct map first_with_name;
 };
 
 bool page_model_read(struct page_model *model, struct profile *profile, size_t input_count,

@@ -62,7 +62,7 @@ static void write_functions(const struct page_model *model, struct json *json)
 
 static bool has_off_cpu(const struct page_samples *samples)
 {
-	VEC_FOR_EACH(sample, &samples->all) {
+	VEC_FOR_EACH (sample, &samples->all) {
 		if (sample->off_cpu)
 			return true;
 	}

@@ -112,8 +112,9 @@ class Page {
 
   /** @param {KeyboardEvent} event */
   onKey(event) {
-    const typing = event.target === this.toolbar.search || event.target === this.toolbar.event;
-    if (this.help.open || (typing && event.key !== 'Escape')) return;
+    const isTaken = event.target === this.toolbar.search ||
+      (event.target === this.toolbar.event && event.key.startsWith('Arrow'));
+    if (this.help.open || (isTaken && event.key !== 'Escape')) return;
     dispatchKey(event, { ...this.keys, ...this.views[this.app.state.view].keys });
   }
 
