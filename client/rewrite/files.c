@@ -3,7 +3,7 @@
 #include "client/perfdata/features.h"
 #include "common/base/text.h"
 
-/* Symbols of kernels' lists that begin alike, the first address included, are of one boot. */
+/* Two copies of kallsyms that begin alike, addresses included, are of one boot. */
 #define KALLSYMS_COMPARED (64 * KIB)
 
 static size_t first_symbol_from(const struct perfdata_file *file, uint64_t address)
@@ -43,6 +43,11 @@ static bool contradicts(const struct perfdata_file *file, const struct perfdata_
 		(next && symbol->address - symbols[next - 1].address < symbols[next - 1].size));
 }
 
+static bool is_kernel(const struct perfdata_file *file)
+{
+	return text_equal(perfdata_plain_path(file->path), PERFDATA_KERNEL_PATH);
+}
+
 static bool is_same_kernel(const struct lane *a, const struct lane *b)
 {
 	size_t size = MIN(MIN(a->info->kallsyms.size, b->info->kallsyms.size), KALLSYMS_COMPARED);
@@ -51,10 +56,18 @@ static bool is_same_kernel(const struct lane *a, const struct lane *b)
 	       (!size || memcmp(a->info->kallsyms.data, b->info->kallsyms.data, size) == 0);
 }
 
+static bool is_same_build(const struct perfdata_file *a, const struct perfdata_file *b)
+{
+	return memcmp(a->build_id.bytes, b->build_id.bytes, sizeof a->build_id.bytes) == 0;
+}
+
 /* Whether one entry can serve both without naming any address wrongly. */
 static bool can_share(const struct perfdata_file *known, const struct perfdata_file *file)
 {
-	if (memcmp(known->build_id.bytes, file->build_id.bytes, sizeof file->build_id.bytes) != 0)
+	/* A recorder lists a kernel's build id only if it has hit the kernel. */
+	bool either_unknown = !known->build_id.size || !file->build_id.size;
+
+	if (!is_same_build(known, file) && !(either_unknown && is_kernel(known)))
 		return false;
 	if (!known->described || !file->described)
 		return true;
@@ -112,10 +125,8 @@ static bool serves(struct rewrite *rewrite, const struct perfdata_file *known,
 
 	if (user == lane)
 		return false;
-	if (text_equal(perfdata_plain_path(known->path), PERFDATA_KERNEL_PATH))
-		return is_same_kernel(user, lane) &&
-		       (!file || !file->build_id.size || !known->build_id.size ||
-			can_share(known, file));
+	if (is_kernel(known))
+		return is_same_kernel(user, lane) && (!file || can_share(known, file));
 	if (file)
 		return can_share(known, file);
 	return lanes_share_machine(user, lane) || (!known->described && !known->build_id.size);

@@ -46,10 +46,10 @@ def test_one_process_in_two_inputs_keeps_its_pid_and_one_set_of_names():
 
 @pytest.mark.parametrize("build_ids", [True, False])
 def test_builds_at_one_path_keep_their_own_names(build_ids):
-    builds = [Profile(pid=n).sample(f"version{n}") for n in range(1, 9)]
+    builds = [Profile(pid=n).sample(f"version{n}", 2) for n in range(1, 9)]
     merge(*(build.build_id(f"{n + 1:02x}" * 20) if build_ids else build
             for n, build in enumerate(builds)))
-    assert counts("pid,dso,symbol") == {(n, "/bin/app", f"version{n}"): 1 for n in range(1, 9)}
+    assert counts("pid,dso,symbol") == {(n, "/bin/app", f"version{n}"): 2 for n in range(1, 9)}
 
 
 def test_two_kernels_at_one_address():
