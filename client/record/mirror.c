@@ -7,7 +7,7 @@
 #define NO_PID UINT32_MAX
 
 /* Linux's numbers. */
-enum { LINUX_PROT_READ_EXEC = 5, LINUX_MAP_PRIVATE = 2 };
+enum { LINUX_PROT_READ = 1, LINUX_PROT_READ_EXEC = 5, LINUX_MAP_PRIVATE = 2 };
 
 struct perfdata_entry mirror_entry(const struct mirror *mirror, enum record_type type,
 				   uint16_t misc)
@@ -232,6 +232,57 @@ bool mirror_unmap(struct mirror *mirror, uint64_t address, struct error *err)
 
 	address_space_add(&mirror->process->space, hole);
 	return emit_mapping(mirror, &hole, "[unknown]", err);
+}
+
+static bool emit_data(struct mirror *mirror, const struct mapping *data, struct error *err)
+{
+	struct perfdata_entry entry =
+		mirror_entry(mirror, RECORD_MMAP2, MISC_USER | MISC_MMAP_DATA);
+
+	entry.record.mmap = (struct mmap_record){ .start = data->start,
+						  .size = data->end - data->start,
+						  .file_offset = data->file_offset,
+						  .path = sampled_file_of(data)->path,
+						  .prot = LINUX_PROT_READ,
+						  .flags = LINUX_MAP_PRIVATE };
+	return data->start >= data->end || emit(mirror, &entry, err);
+}
+
+/* Where the start of the file lies, if a loader placed this code as linkers expect. */
+static uint64_t image_start(const struct mapping *code)
+{
+	const struct perfdata_file *entry = sampled_file_of(code)->entry;
+	uint64_t linked = code->file_offset + entry->min_address - entry->min_address_offset;
+	uint64_t distance = linked == code->start ? code->file_offset : linked;
+
+	return code->start - MIN(distance, code->start);
+}
+
+bool mirror_map_data(struct mirror *mirror, struct error *err)
+{
+	const struct mapping *all = mirror->process->space.mappings.items;
+	size_t count = mirror->process->space.mappings.count;
+
+	for (size_t i = 0; i < count; i++) {
+		const struct mapping *code = &all[i];
+		uint64_t size = sampled_file_of(code)->size,
+			 offset = mapping_file_offset(code, code->end);
+		uint64_t room = (i + 1 < count ? all[i + 1].start : UINT64_MAX) - code->end;
+
+		if (!size)
+			continue;
+
+		struct mapping before = { image_start(code), code->start, 0, code->object };
+		struct mapping after = { code->end, code->end + MIN(size - MIN(offset, size), room),
+					 offset, code->object };
+		bool is_first =
+			!i || (all[i - 1].end <= before.start && all[i - 1].object != code->object);
+
+		if ((is_first && !emit_data(mirror, &before, err)) ||
+		    !emit_data(mirror, &after, err))
+			return false;
+	}
+	return true;
 }
 
 const struct mapping *mirror_find(const struct mirror *mirror, uint64_t address)

@@ -36,6 +36,11 @@ bool mirror_map(struct mirror *mirror, const Perfd__SegmentHead *head,
 		struct segment_mapping *mapping, struct error *err);
 /* Makes sure that nothing seems to be mapped at an address of the row's process. */
 bool mirror_unmap(struct mirror *mirror, uint64_t address, struct error *err);
+/*
+ * Linux perf unwinds a raw stack only if it finds each file's unwind tables in a mapping, and the
+ * stream has only code. This states the rest of each file, in the gaps around its code.
+ */
+bool mirror_map_data(struct mirror *mirror, struct error *err);
 /* What a reader takes to be at the address, or NULL. */
 const struct mapping *mirror_find(const struct mirror *mirror, uint64_t address);
 void mirror_deinit(struct mirror *mirror);

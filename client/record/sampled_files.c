@@ -110,6 +110,7 @@ static struct sampled_file *add_dso(struct sampled_files *files, const Perfd__Se
 			add_file(files, kind == DSO_ELF ? CODE_USER : CODE_MODULE, entry->path);
 
 	file->entry = entry;
+	file->size = kind == DSO_ELF && stated->n_loads ? stated->size : 0;
 	want_names(files, head, stated, file, dso);
 	return file;
 }

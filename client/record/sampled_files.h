@@ -17,6 +17,7 @@ struct sampled_file {
 	enum code_kind kind;
 	char *path; /* For MMAP records. */
 	struct perfdata_file *entry; /* NULL for code with no file and no name. */
+	uint64_t size; /* Of an ELF file that the daemon could read; else 0. */
 	struct dso *dso; /* NULL if no names are to be looked up. */
 	struct map places; /* By place, 1 plus the samples whose leaf it was. */
 	struct mapping

@@ -186,6 +186,9 @@ static bool use_detail(struct transcriber *transcriber, const Perfd__Detail *det
 				 segment_mapping(&transcriber->reader, detail->mappings[i]), err))
 			return false;
 	}
+	if (detail->n_mappings && detail->register_abi &&
+	    !mirror_map_data(&transcriber->mirror, err))
+		return false;
 	/* Each branch has two addresses and then its flags. */
 	for (size_t i = 0; i < detail->n_branches; i++) {
 		const struct mapping *mapping =
@@ -202,6 +205,16 @@ static bool use_detail(struct transcriber *transcriber, const Perfd__Detail *det
 	return true;
 }
 
+/* Whoever unwinds a raw stack gets its first frame from the registers, and would repeat it. */
+static size_t chain_length(const struct transcriber *transcriber,
+			   const struct sample_record *sample)
+{
+	size_t count = transcriber->chain.count;
+	bool ends_with_user_ip = count >= 2 && transcriber->chain.items[count - 2] == CONTEXT_USER;
+
+	return sample->register_abi && ends_with_user_ip ? count - 2 : count;
+}
+
 static bool write_sample(struct transcriber *transcriber, const struct segment_row *row,
 			 struct error *err)
 {
@@ -213,7 +226,7 @@ static bool write_sample(struct transcriber *transcriber, const struct segment_r
 	if ((row->detail && !use_detail(transcriber, row->detail, sample, err)) ||
 	    !build_chain(transcriber, row->leaf, err))
 		return false;
-	sample->callchain = words(transcriber->chain.items, transcriber->chain.count);
+	sample->callchain = words(transcriber->chain.items, chain_length(transcriber, sample));
 	if (transcriber->chain.count) {
 		sample->ip = transcriber->chain.items[1];
 		if (transcriber->chain.items[0] == CONTEXT_KERNEL)

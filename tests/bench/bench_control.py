@@ -1,0 +1,46 @@
+"""How long a recording takes to start, to pause and to stop, once symbols are cached."""
+import signal
+import time
+from collections import namedtuple
+
+from tests.bench.measure import median_of, print_table
+from tests.harness import PERFC, PYTHON, WORKLOADS, started
+
+Delays = namedtuple("Delays", "start pause stop")
+
+
+def milliseconds_of(action):
+    began = time.monotonic()
+    action()
+    return 1000 * (time.monotonic() - began)
+
+
+def measure(target, *options):
+    with started(PERFC, "record", "-f", 4000, "--stdio-controls-profiling", *options,
+                 "-p", target.pid) as recorder:
+        def tell(line):
+            print(line, file=recorder.stdin, flush=True)
+            assert recorder.stdout.readline() == "ok\n", recorder.stderr.read()
+
+        def stop():
+            recorder.send_signal(signal.SIGINT)
+            assert recorder.wait() == 0, recorder.stderr.read()
+
+        start = milliseconds_of(recorder.stdout.readline)
+        time.sleep(0.5)
+        pause = milliseconds_of(lambda: tell("pause"))
+        tell("resume")
+        time.sleep(0.5)
+        return Delays(start, pause, milliseconds_of(stop))
+
+
+def main(options, targets):
+    results = {}
+    with started(PYTHON, WORKLOADS / "interp.py", 10 * (options.runs + 1)) as target:
+        measure(target)
+        for name, flags in ("on the CPU", []), ("--trace-offcpu", ["--trace-offcpu"]):
+            results[name] = median_of([measure(target, *flags) for _ in range(options.runs)])
+    print_table(["CPython, ms", *Delays._fields],
+                [[name, *delays] for name, delays in results.items()])
+    for name, delays in results.items():
+        targets.at_most(f"ms from SIGINT to exit, {name}", delays.stop, 100)

@@ -1,0 +1,333 @@
+"""perfc record and info, from the real kernel to files that perfc and Linux perf read."""
+import json
+import os
+import pty
+import re
+import resource
+import shutil
+import signal
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from tests.harness import (PERFC, PERFD, assert_stacks, folded, matching, perfc, record, run,
+                           wait_for, workload)
+from tests.system.recording import (LEAN, chain, ended, lean, perf_attrs, perf_samples,
+                                    start_recording, summary, tell)
+
+CHAIN = r";main;outer;work;hot(;|$)"
+HOT = r";hot(;|$)"
+NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+
+
+def on_cue(spawn):
+    process = spawn(workload("on_cue.c"))
+    process.stdout.readline()
+    return process
+
+
+def is_gone(pid):
+    with suppress(OSError):
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] == "Z"
+    return True
+
+
+def test_the_ladder_has_all_its_rungs_in_perfc_and_in_perf():
+    result = lean("-f", 4000, workload("ladder.c"), 0.5)
+    stacks = folded()
+    rungs = ";worker" + ";rung_a;rung_b;rung_c;rung_d" * 8 + ";top;(hot|warm)(;|$)"
+    assert_stacks(stacks, r";(hot|warm)(;|$)", rungs, share=0.995)
+
+    samples = perf_samples()
+    tops = [each.frames for each in samples if {"hot", "warm"} & set(each.frames)]
+    whole = [frames for frames in tops if sum(name.startswith("rung_") for name in frames) == 32]
+    assert len(whole) >= 0.995 * len(tops) >= 50
+
+    assert result["samples"] == stacks.total() == len(samples)
+    assert result["lost"] == 0 and result["complete_stacks"] >= 0.97 * result["samples"]
+    assert result["file_bytes"] == Path("perf.data").stat().st_size
+    assert 0 < result["wire_bytes"] < result["file_bytes"]
+    assert re.search(rf"{result['samples']} samples in .* 0 lost, [\d.]+% complete stacks; "
+                     r"wrote perf.data", result["stderr"].splitlines()[-1])
+
+
+def test_the_default_event_is_said_aloud_and_sampled_at_1000_hz():
+    result = lean(*chain(0.02), event=None)
+    has_cycles = "cpu-cycles" in perfc("list", "hw").stdout
+    (name, attr), = perf_attrs().items()
+    assert name.partition(":")[0] == ("cpu-cycles" if has_cycles else "cpu-clock")
+    assert ("using cpu-clock" in result["stderr"]) != has_cycles
+    assert attr["sample_freq"] == "1000"
+
+
+@pytest.mark.root
+def test_files_that_only_the_daemon_sees_are_fetched_once_and_their_names_embedded(daemon, work):
+    (work / "hidden").mkdir()
+    hide = f'mount -t tmpfs none hidden && cp {chain()[0]} hidden/secret && exec "$@"'
+    device = daemon("--allow-launch", "root", prefix=["unshare", "-m", "sh", "-c", hide, "-"])
+    command = ["-f", 4000, work / "hidden/secret", 0.1]
+    first = lean(*command, device=device.address)
+    assert not (work / "hidden/secret").exists()
+    assert first["fetched_bytes"] >= chain()[0].stat().st_size
+    assert lean(*command, device=device.address)["fetched_bytes"] < chain()[0].stat().st_size
+
+    device.process.kill()
+    shutil.rmtree(work / "cache")
+    assert_stacks(folded(), HOT, "^secret;.*" + CHAIN)
+
+
+@pytest.mark.root
+def test_kernel_symbols_are_fetched_only_when_needed_and_embedded(work):
+    copy = ["dd", "if=/dev/zero", "of=/dev/null", "bs=64k", "count=10000"]
+    assert lean("-f", 4000, *copy)["fetched_bytes"] < 100_000
+    assert record("-f", 4000, *copy, event="cpu-clock:u")["fetched_bytes"] < 100_000
+    record("-f", 4000, *copy)
+    assert any("vfs_read" in each.frames for each in perf_samples())
+    assert record("-f", 4000, *copy)["fetched_bytes"] < 100_000
+    shutil.rmtree(work / "cache")
+    assert b"vfs_read" in Path("perf.data").read_bytes()
+    assert matching(folded(), "read.*;vfs_read").total() >= 10
+
+
+def test_no_dump_symbols_embeds_and_fetches_nothing(work):
+    shutil.copy(chain()[0], "program")
+    assert record("--no-dump-symbols", "./program", 0.03)["fetched_bytes"] == 0
+    assert b"outer" not in Path("perf.data").read_bytes()
+    assert matching(folded(), CHAIN)
+
+
+def test_a_stripped_file_is_reported_until_symdir_has_its_names(work):
+    run("strip", "-o", "bare", chain()[0])
+    result = lean("./bare", 0.05)
+    assert re.search(rf"(9\d|100)\.\d% of samples lack names in {work}/bare: .*--symdir",
+                     result["stderr"])
+    assert result["unnamed_files"][0]["path"] == f"{work}/bare"
+    assert "lack names in " + str(work) not in lean(
+        "--symdir", chain()[0].parent, "./bare", 0.05)["stderr"]
+    assert_stacks(folded(), HOT, CHAIN, at_least=20)
+
+
+def test_report_sample_format(work):
+    result = lean("-f", 4000, "--format", "report-sample", "-o", "out.trace", *chain())
+    assert Path("out.trace").read_bytes().startswith(b"SIMPLEPERF\1\0")
+    stacks = folded("-i", "out.trace")
+    assert stacks.total() == result["samples"]
+    assert_stacks(stacks, HOT, CHAIN)
+    assert {path.name for path in work.iterdir()} - {"cache"} == {"out.trace", "summary.json"}
+
+
+def test_the_file_can_go_to_standard_output_without_the_commands_output():
+    with open("perf.data", "wb") as out:
+        done = perfc("record", LEAN, "-o", "-", *chain(), capture_output=False, stdout=out,
+                     stderr=-1)
+    assert "ready" in done.stderr
+    assert_stacks(folded(), HOT, CHAIN, at_least=20)
+
+
+def test_the_command_keeps_its_streams_and_environment(monkeypatch):
+    monkeypatch.setenv("GREETING", "hello")
+    done = perfc("record", LEAN, "sh", "-c",
+                 'read x; echo "$GREETING $x"; ls /proc/self/fd; exit 7', input="there\n")
+    assert done.stdout.split() == ["hello", "there", "0", "1", "2", "3"]
+    assert "sh ended with exit code 7" in done.stderr
+
+
+def test_the_recording_ends_with_the_command_though_its_child_lives_on(spawn):
+    process = spawn(PERFC, "record", LEAN, "sh", "-c", "sleep 100 >/dev/null 2>&1 & echo $!")
+    ended(process)
+    assert not is_gone(int(process.stdout.readline()))
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_to_the_whole_group_finishes_the_file(spawn, number):
+    target = on_cue(spawn)
+    recorder = start_recording(spawn, LEAN, "-p", target.pid)
+    tell(target, "during 0.05")
+    os.killpg(recorder.pid, number)
+    assert "cut short" not in ended(recorder)
+    assert sum("during" in each.frames for each in perf_samples()) >= 150
+
+
+def test_a_command_that_outlasts_the_recording_is_ended():
+    done = perfc("record", LEAN, "--duration", "200ms", "--summary", "summary.json",
+                 "sh", "-c", "echo $$; exec sleep 100")
+    assert is_gone(int(done.stdout))
+    assert summary()["duration_ns"] >= 150e6 and summary()["command_exit_code"] is None
+
+
+def test_a_dead_daemon_leaves_a_valid_file_with_names(spawn, daemon):
+    device, target = daemon(), on_cue(spawn)
+    recorder = start_recording(spawn, LEAN, "-p", target.pid, device=device.address)
+    wait_for(lambda: tell(target, "during 0.05") and Path("perf.data").stat().st_size > 20_000)
+    os.killpg(device.process.pid, signal.SIGKILL)
+    assert "cut short" in ended(recorder, code=3)
+    assert len(perf_samples()) == summary()["samples"]
+    assert b"during" in Path("perf.data").read_bytes()
+    assert_stacks(folded(), HOT, ";main;during;work;hot")
+
+
+def test_a_killed_client_leaves_a_readable_file_and_no_daemon(spawn):
+    target = on_cue(spawn)
+    recorder = start_recording(spawn, LEAN, "-p", target.pid)
+    private, = Path(f"/proc/{recorder.pid}/task/{recorder.pid}/children").read_text().split()
+    tell(target, "during 0.05")
+    wait_for(lambda: "during" in perfc("export", "--format", "folded", code=None).stdout)
+    recorder.kill()
+    wait_for(lambda: is_gone(private))
+    assert matching(folded(), ";main;during;work;hot")
+
+
+def test_a_file_that_cannot_grow_gives_an_error_and_keeps_its_samples():
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (40_000, 40_000))
+    done = perfc("record", LEAN, "-f", 4000, *chain(30), preexec_fn=limit, code=1)
+    assert re.search("perf.data.*File too large.*perfc report -i perf.data", done.stderr)
+    assert_stacks(folded(), HOT, CHAIN)
+
+
+@pytest.mark.root
+def test_a_full_disk_gives_an_error_and_keeps_its_samples():
+    steps = (f"mkdir small && mount -t tmpfs -o size=64k none small; {PERFC} record {LEAN} -f 4000 "
+             f"-o small/perf.data {chain()[0]} 30; code=$?; cp small/perf.data .; exit $code")
+    assert "No space left on device" in run("unshare", "-m", "sh", "-c", steps, code=1).stderr
+    assert_stacks(folded(), HOT, CHAIN)
+
+
+def assert_failed_start(message, *arguments, prefix=(PERFC,)):
+    Path("perf.data").write_text("precious")
+    Path("perf.data").chmod(0o666)
+    before = set(Path().iterdir())
+    assert re.search(message, run(*prefix, *arguments, code=1).stderr)
+    assert Path("perf.data").read_text() == "precious"
+    assert set(Path().iterdir()) - {Path("cache")} == before - {Path("cache")}
+
+
+@pytest.mark.parametrize("arguments, message", [
+    ("-p 4194305", "(?i)no (such )?process.*4194305"),
+    ("-t 4194305", "(?i)no (such )?thread.*4194305"),
+    ("-p ^nobody.has.this.name$", "nobody.has.this.name"),
+    ("-e cpu-clok true", "unknown event 'cpu-clok'.*nearest.*'cpu-clock'"),
+    ("./missing", "cannot run ./missing: No such file"),
+    ("--format report-sample ./missing", "cannot run ./missing: No such file"),
+    ("/etc/passwd", "cannot run /etc/passwd: Permission denied"),
+    ("--device unix:nothing.sock -a", "no perfd is listening on unix:nothing.sock"),
+    ("-o missing/perf.data true", "missing/perf.data: No such file"),
+    ("--summary missing/s.json true", "missing/s.json: No such file"),
+    ("--symdir missing true", "missing"),
+])
+def test_a_failed_start_names_its_cause_and_leaves_the_output(arguments, message):
+    assert_failed_start(message, "record", *arguments.split())
+
+
+def test_a_wrong_or_missing_token_is_named(daemon, spawn):
+    for name in "right", "wrong":
+        Path(name).write_text(name * 8 + "\n")
+        Path(name).chmod(0o600)
+    address = daemon("--token-file", "right", listen="tcp:127.0.0.1:0").address
+    command = ["--device", address, "record", LEAN, "--duration", 0.01, "-p", on_cue(spawn).pid]
+    assert_failed_start("token", "--token-file", "wrong", *command)
+    assert_failed_start("token.*--token-file", *command)
+    assert_failed_start("token file.*absent", "--token-file", "absent", *command)
+    perfc("--token-file", "right", *command)
+
+
+@pytest.mark.root
+def test_missing_permission_is_named_by_record_and_explained_by_info(work):
+    for program in PERFC, PERFD:
+        shutil.copy(program, work)
+    assert_failed_start("(?i)permission denied.*root", "record", "-p", os.getpid(),
+                        prefix=[*NOBODY, "./perfc"])
+    info = json.loads(run(*NOBODY, "./perfc", "info", "--json").stdout)
+    assert info["daemon_uid"] == 65534 and not info["privileged"]
+    assert "root" in info["abilities"]["tracepoints"]["remedy"]
+
+
+def test_info_describes_this_machine(daemon):
+    info = json.loads(perfc("info", "--json").stdout)
+    assert (info["kernel_release"], info["arch"]) == (os.uname().release, os.uname().machine)
+    assert len(info["online_cpus"]) == os.sysconf("SC_NPROCESSORS_ONLN")
+    assert info["perf_event_paranoid"] == int(
+        Path("/proc/sys/kernel/perf_event_paranoid").read_text())
+    assert info["abilities"]["launch"] == {"available": True, "remedy": None}
+    assert re.search("Run commands +no: .*--allow-launch",
+                     perfc("--device", daemon().address, "info").stdout)
+
+
+def test_progress_shows_on_a_terminal_only(spawn):
+    ours, theirs = pty.openpty()
+    target = on_cue(spawn)
+    recorder = start_recording(spawn, LEAN, "-p", target.pid, stderr=theirs,
+                               env={**os.environ, "TERM": "xterm"})
+    shown = b""
+    while not re.search(rb"\rRecording: \d+ s, \d+ samples, 0 lost", shown):
+        shown += os.read(ours, 4096)
+    recorder.stdin.close()
+    assert recorder.wait() == 0
+    for descriptor in ours, theirs:
+        os.close(descriptor)
+    assert "Recording:" not in lean("--duration", 0.3, "-p", target.pid)["stderr"]
+
+
+def test_only_the_phase_between_resume_and_pause_is_sampled(spawn):
+    target = on_cue(spawn)
+    recorder = start_recording(spawn, LEAN, "--start-paused", "-p", target.pid)
+    tell(target, "before 0.03")
+    assert tell(recorder, "resume") == "ok"
+    tell(target, "during 0.3")
+    assert tell(recorder, "pause\r") == "ok"
+    tell(target, "after 0.03")
+    assert tell(recorder, "dance") == "error"
+    recorder.stdin.close()
+    assert "'dance' is not pause or resume" in ended(recorder)
+    stacks = folded()
+    assert 1080 <= matching(stacks, ";during;").total() <= 1400
+    assert not matching(stacks, ";(before|after);")
+
+
+def test_a_command_does_not_read_the_control_lines(spawn):
+    recorder = start_recording(spawn, LEAN, "sh", "-c", "cat; echo done >&2; exec sleep 100")
+    wait_for(lambda: recorder.stderr.readline() == "done\n")
+    assert tell(recorder, "pause") == "ok"
+
+
+def test_start_profiling_fd_is_written_once_sampling_is_live(spawn):
+    target = on_cue(spawn)
+    reading, writing = os.pipe()
+    recorder = spawn(PERFC, "record", LEAN, "-e", "cpu-clock", "-f", 4000, "--start_profiling_fd",
+                     writing, "-p", target.pid, pass_fds=[writing])
+    os.close(writing)
+    with open(reading) as pipe:
+        assert pipe.read() == "STARTED"
+    tell(target, "during 0.05")
+    target.stdin.close()
+    ended(recorder)
+    assert matching(folded(), ";during;").total() >= 180
+
+
+def test_delay_leaves_out_the_start():
+    script = f"import os, time; print(time.monotonic(), flush=True); os.system('{chain()[0]} 0.3')"
+    done = perfc("record", LEAN, "--delay", 200, sys.executable, "-S", "-c", script)
+    first = float(perf_samples("time,ip")[0].line.rstrip(":"))
+    assert first > float(done.stdout.split()[0])
+    assert not matching(folded(), "Py_Initialize")
+    assert lean("--delay", 60_000, *chain(0.02))["samples"] == 0
+
+
+def test_exit_with_parent(spawn):
+    target = on_cue(spawn)
+    parent = spawn("sh", "-c", f"{PERFC} record {LEAN} --exit-with-parent --start_profiling_fd 1 "
+                               f"-p {target.pid} & read x")
+    assert parent.stdout.read(7) == "STARTED"
+    parent.stdin.close()
+    assert "wrote perf.data" in ended(parent, code=1)
+
+
+@pytest.mark.parametrize("launched", [False, True])
+def test_use_cmd_exit_code(daemon, launched):
+    device = ["--device", daemon("--allow-launch", os.getuid()).address] if launched else []
+    command = [*device, "record", LEAN, "--use-cmd-exit-code", "sh", "-c"]
+    done = perfc(*command, "echo out; echo err >&2; exit 42", code=42)
+    assert done.stdout == "out\n" and "err\n" in done.stderr
+    perfc(*command, "kill -9 $$", code=137)
