@@ -74,6 +74,16 @@ def wait_for(condition, what="the condition"):
     return value
 
 
+def children_of(pid, recursive=False):
+    """The pids of a process's children, and if recursive of theirs after them."""
+    found = []
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with suppress(OSError):
+            if int(stat.read_bytes().rpartition(b")")[2].split()[1]) == pid:
+                found.append(int(stat.parent.name))
+    return found + [each for child in found if recursive for each in children_of(child, True)]
+
+
 @contextmanager
 def started(*command, **popen):
     """Starts a process group with piped streams, and kills what is left of it on the way out."""

@@ -13,6 +13,7 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include "common/base/clock.h"
 #include "common/base/io.h"
 #include "daemon/monitor/as_peer.h"
 #include "daemon/monitor/calls.h"
@@ -173,14 +174,26 @@ static bool is_jit_file_name(const char *path)
 	       (text_after(name, "jit-") && text_ends_with(name, ".dump"));
 }
 
+/* Runtimes leave their files behind, for a later process of the same pid to find. */
+static bool is_from_before(const struct stat *file, const struct pinned_process *process)
+{
+	const time_t slack = 2;
+	time_t age = (time_t)(clock_ns(CLOCK_BOOTTIME) / NS_PER_SECOND) -
+		     (time_t)(process->start_ticks / (uint64_t)sysconf(_SC_CLK_TCK));
+
+	return file->st_mtime < time(NULL) - age - slack;
+}
+
 /* Anybody can put a file in /tmp, so it must be the target's own, or root's. */
-static bool is_written_by(int found, int pin)
+static bool is_written_by(int found, const struct pinned_process *process)
 {
 	struct task_ids ids;
 	struct stat status;
 
-	return fstat(found, &status) == 0 && S_ISREG(status.st_mode) && task_read_ids(pin, &ids) &&
-	       (status.st_uid == ids.uid || status.st_uid == 0);
+	return fstat(found, &status) == 0 && S_ISREG(status.st_mode) &&
+	       task_read_ids(process->fd, &ids) &&
+	       (status.st_uid == ids.uid || status.st_uid == 0) &&
+	       !is_from_before(&status, process);
 }
 
 bool call_open_jit_file(struct call *call, struct error *err)
@@ -199,7 +212,7 @@ bool call_open_jit_file(struct call *call, struct error *err)
 
 	if (found < 0)
 		return error_errno(err, "cannot find %s", path);
-	if (!is_written_by(found, process.fd))
+	if (!is_written_by(found, &process))
 		return error_code(err, EACCES, "%s is not the process's own file", path);
 	return call_reply_fd(call, open_found(peer, found)) ||
 	       error_errno(err, "cannot open %s", path);

@@ -177,6 +177,7 @@ bool scope_pin(const struct scope *scope, uint32_t pid, struct pinned_process *p
 
 	if (!pin_living(pid, process, &status))
 		return error_code(err, ESRCH, "no such process: %u", pid);
+	process->start_ticks = status.start_ticks;
 	if (!scope->every_process && !is_target(scope, pid, &status) &&
 	    !(scope->descendants && is_descendant(scope, process->fd, status)))
 		return error_code(err, EACCES, "process %u is outside this capture", pid);

@@ -32,6 +32,7 @@ size_t scope_count_living(const struct scope *scope);
 struct pinned_process {
 	int fd; /* /proc/ID of one of its living threads: the main one may have exited. */
 	uint32_t living_tid;
+	uint64_t start_ticks;
 };
 
 #define PINNED_PROCESS(name) AUTO(pinned_process_close) struct pinned_process name = { .fd = -1 }

@@ -8,8 +8,8 @@
 #include "daemon/worker/attach.h"
 #include "daemon/worker/command_output.h"
 #include "daemon/worker/counts.h"
-#include "daemon/worker/fetcher.h"
-#include "daemon/worker/off_cpu.h"
+#include "daemon/worker/fetch_server.h"
+#include "daemon/worker/sleepers.h"
 #include "daemon/worker/start_request.h"
 #include "daemon/worker/timer.h"
 
@@ -41,8 +41,8 @@ struct capture {
 
 	struct pipeline pipeline;
 	struct attacher attacher;
-	struct off_cpu off_cpu;
-	struct fetcher fetcher;
+	struct sleepers sleepers;
+	struct fetch_server fetch_server;
 	struct command_output output;
 
 	enum phase phase;
@@ -86,12 +86,12 @@ static void set_sampling(struct capture *capture, bool sampling)
 
 	event_set_enable(&pipeline->events, sampling);
 	if (sampling && tracks_sleep)
-		off_cpu_begin(&capture->off_cpu, before);
+		sleepers_begin(&capture->sleepers, before);
 	if (sampling)
 		return;
 	pipeline_drain(pipeline, true);
 	if (tracks_sleep)
-		off_cpu_end(&capture->off_cpu, segment_writer_now(&pipeline->writer));
+		sleepers_end(&capture->sleepers, segment_writer_now(&pipeline->writer));
 }
 
 static bool send_end(void *context, const struct item *step, bool must_succeed)
@@ -288,7 +288,7 @@ static void on_jobs_done(void *context)
 	struct pipeline *pipeline = &capture->pipeline;
 
 	/* A survey of sleepers must be held against every record from before it ended. */
-	if (capture->off_cpu.surveys.count && capture->phase == PHASE_RUNNING)
+	if (capture->sleepers.surveys.count && capture->phase == PHASE_RUNNING)
 		pipeline_drain(pipeline, true);
 	pipeline_resume(pipeline);
 	if (capture->phase == PHASE_RUNNING &&
@@ -467,8 +467,9 @@ struct capture *capture_start(const struct capture_host *host, uint32_t request_
 	capture->host = *host;
 	capture->start = clone_start(start);
 	capture->end = (Perfd__End)PERFD__END__INIT;
-	capture->attacher.pipeline = capture->off_cpu.pipeline = &capture->pipeline;
-	capture->fetcher = (struct fetcher){ &capture->pipeline.files, host->sink, .kallsyms = -1 };
+	capture->attacher.pipeline = capture->sleepers.pipeline = &capture->pipeline;
+	capture->fetch_server =
+		(struct fetch_server){ &capture->pipeline.files, host->sink, .kallsyms = -1 };
 	capture->tick = timer_new(host->base, on_tick, capture);
 	capture->deadline = timer_new(host->base, on_deadline, capture);
 	if (!settle_with_monitor(capture, err) || !build_pipeline(capture, err) ||
@@ -500,7 +501,7 @@ void capture_stop(struct capture *capture, uint32_t request_id)
 bool capture_fetch(struct capture *capture, uint32_t request_id, const Perfd__Fetch *fetch,
 		   struct error *err)
 {
-	return fetcher_start(&capture->fetcher, request_id, fetch, err);
+	return fetch_server_start(&capture->fetch_server, request_id, fetch, err);
 }
 
 bool capture_send_counts(struct capture *capture, uint32_t request_id, struct error *err)
@@ -518,7 +519,7 @@ bool capture_send_counts(struct capture *capture, uint32_t request_id, struct er
 
 bool capture_is_busy(const struct capture *capture)
 {
-	return fetcher_is_busy(&capture->fetcher) ||
+	return fetch_server_is_busy(&capture->fetch_server) ||
 	       (capture->phase == PHASE_ENDING && capture->stop_request);
 }
 
@@ -535,8 +536,8 @@ void capture_free(struct capture *capture)
 	timer_free(capture->tick);
 	timer_free(capture->deadline);
 	command_output_deinit(&capture->output);
-	fetcher_deinit(&capture->fetcher);
-	off_cpu_deinit(&capture->off_cpu);
+	fetch_server_deinit(&capture->fetch_server);
+	sleepers_deinit(&capture->sleepers);
 	attacher_deinit(&capture->attacher);
 	pipeline_deinit(&capture->pipeline);
 	wire_free(capture->start);

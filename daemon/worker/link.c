@@ -146,7 +146,7 @@ Perfd__Request *link_receive(struct link *link)
 
 		if (!wire_decode(&link->decoder, &perfd__request__descriptor, &message, &err)) {
 			err.code = EINVAL;
-			link_close(link, 0, &err);
+			link_hang_up(link, 0, &err);
 			break;
 		}
 		if (message)
@@ -167,7 +167,7 @@ void link_keep_alive(struct link *link, uint32_t interval_ms)
 	timer_set(link->timer, link->keep_alive_ns / 2);
 }
 
-void link_close(struct link *link, uint32_t request_id, const struct error *err)
+void link_hang_up(struct link *link, uint32_t request_id, const struct error *err)
 {
 	sink_send_error(&link->sink, request_id, err);
 	link->closing = true;

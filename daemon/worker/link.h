@@ -35,4 +35,4 @@ void link_deinit(struct link *link);
 Perfd__Request *link_receive(struct link *link);
 void link_keep_alive(struct link *link, uint32_t interval_ms);
 /* Sends the error, and ends the loop once it is out. */
-void link_close(struct link *link, uint32_t request_id, const struct error *err);
+void link_hang_up(struct link *link, uint32_t request_id, const struct error *err);

@@ -1,4 +1,4 @@
-#include "daemon/worker/off_cpu.h"
+#include "daemon/worker/sleepers.h"
 
 #define STACKS_MEMORY_MAX (32 * MIB)
 
@@ -20,9 +20,9 @@ struct sleeper {
 
 struct sleep_survey {
 	struct job job;
-	struct off_cpu *off_cpu;
+	struct sleepers *sleepers;
 	struct monitor_client *monitor;
-	VEC(struct sleeper) sleepers;
+	VEC(struct sleeper) threads;
 	bool is_read;
 	bool is_checked;
 	bool is_abandoned;
@@ -52,7 +52,7 @@ static void run_survey(struct job *job)
 	struct sleep_survey *survey = CONTAINER_OF(job, struct sleep_survey, job);
 	size_t memory = 0;
 
-	VEC_FOR_EACH (sleeper, &survey->sleepers) {
+	VEC_FOR_EACH (sleeper, &survey->threads) {
 		if (!read_position(survey->monitor, sleeper, &sleeper->sp, &sleeper->pc))
 			continue;
 		sleeper->state = SLEEP_BLOCKED;
@@ -65,15 +65,15 @@ static void run_survey(struct job *job)
 
 static void free_survey(struct sleep_survey *survey)
 {
-	struct off_cpu *off_cpu = survey->off_cpu;
+	struct sleepers *sleepers = survey->sleepers;
 
-	VEC_FOR_EACH (listed, &off_cpu->surveys) {
+	VEC_FOR_EACH (listed, &sleepers->surveys) {
 		if (*listed == survey)
-			*listed = off_cpu->surveys.items[--off_cpu->surveys.count];
+			*listed = sleepers->surveys.items[--sleepers->surveys.count];
 	}
-	VEC_FOR_EACH (sleeper, &survey->sleepers)
+	VEC_FOR_EACH (sleeper, &survey->threads)
 		bytes_deinit(&sleeper->stack);
-	vec_deinit(&survey->sleepers);
+	vec_deinit(&survey->threads);
 	free(survey);
 }
 
@@ -91,7 +91,7 @@ static void check_against_records(struct sleep_survey *survey, const struct item
 {
 	struct map unchecked = { 0 };
 
-	VEC_FOR_EACH (sleeper, &survey->sleepers)
+	VEC_FOR_EACH (sleeper, &survey->threads)
 		map_put(&unchecked, sleeper->tid, sleeper);
 	for (; later && !later->step; later = later->next) {
 		const struct record *record = &later->record;
@@ -156,7 +156,7 @@ static bool add_sleeper(struct pipeline *pipeline, const struct sleeper *sleeper
 static bool add_sleepers(void *context, const struct item *step, bool must_succeed)
 {
 	struct sleep_survey *survey = context;
-	struct pipeline *pipeline = survey->off_cpu->pipeline;
+	struct pipeline *pipeline = survey->sleepers->pipeline;
 
 	if (!survey->is_read) {
 		survey->is_abandoned = must_succeed;
@@ -164,8 +164,8 @@ static bool add_sleepers(void *context, const struct item *step, bool must_succe
 	}
 	if (!survey->is_checked)
 		check_against_records(survey, step->next);
-	for (; survey->added < survey->sleepers.count; survey->added++) {
-		if (!add_sleeper(pipeline, &survey->sleepers.items[survey->added], step,
+	for (; survey->added < survey->threads.count; survey->added++) {
+		if (!add_sleeper(pipeline, &survey->threads.items[survey->added], step,
 				 must_succeed))
 			return false;
 	}
@@ -173,13 +173,13 @@ static bool add_sleepers(void *context, const struct item *step, bool must_succe
 	return true;
 }
 
-void off_cpu_begin(struct off_cpu *off_cpu, uint64_t time)
+void sleepers_begin(struct sleepers *sleepers, uint64_t time)
 {
-	struct pipeline *pipeline = off_cpu->pipeline;
+	struct pipeline *pipeline = sleepers->pipeline;
 	struct sleep_survey *survey = NEW(struct sleep_survey);
 
 	*survey = (struct sleep_survey){ { run_survey, finish_survey },
-					 off_cpu,
+					 sleepers,
 					 pipeline->files.monitor };
 	MAP_FOR_EACH (slot, &pipeline->tracker.table.threads) {
 		struct thread *thread = slot->value;
@@ -187,10 +187,10 @@ void off_cpu_begin(struct off_cpu *off_cpu, uint64_t time)
 
 		if (!state->has_exited &&
 		    (state->is_target || process_state(thread->process)->is_target))
-			vec_push(&survey->sleepers,
+			vec_push(&survey->threads,
 				 (struct sleeper){ thread->process->pid, thread->tid });
 	}
-	vec_push(&off_cpu->surveys, survey);
+	vec_push(&sleepers->surveys, survey);
 	job_queue_submit(pipeline->files.opener, &survey->job);
 	pipeline_add_step(pipeline, time, add_sleepers, survey);
 }
@@ -210,14 +210,14 @@ static bool end_sleeps(void *context, const struct item *step, bool must_succeed
 	return true;
 }
 
-void off_cpu_end(struct off_cpu *off_cpu, uint64_t time)
+void sleepers_end(struct sleepers *sleepers, uint64_t time)
 {
-	pipeline_add_step(off_cpu->pipeline, time, end_sleeps, off_cpu->pipeline);
+	pipeline_add_step(sleepers->pipeline, time, end_sleeps, sleepers->pipeline);
 }
 
-void off_cpu_deinit(struct off_cpu *off_cpu)
+void sleepers_deinit(struct sleepers *sleepers)
 {
-	while (off_cpu->surveys.count)
-		free_survey(off_cpu->surveys.items[0]);
-	vec_deinit(&off_cpu->surveys);
+	while (sleepers->surveys.count)
+		free_survey(sleepers->surveys.items[0]);
+	vec_deinit(&sleepers->surveys);
 }

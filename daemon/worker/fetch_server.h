@@ -4,7 +4,7 @@
 #include "daemon/worker/file_table.h"
 #include "daemon/worker/sink.h"
 
-struct fetcher {
+struct fetch_server {
 	struct file_table *files;
 	struct sink *sink;
 	unsigned under_way;
@@ -12,8 +12,8 @@ struct fetcher {
 };
 
 /* The answer is sent later. */
-bool fetcher_start(struct fetcher *fetcher, uint32_t request_id, const Perfd__Fetch *fetch,
-		   struct error *err);
+bool fetch_server_start(struct fetch_server *server, uint32_t request_id, const Perfd__Fetch *fetch,
+			struct error *err);
 /* Each answer is held in memory, so take no more requests while this holds. */
-bool fetcher_is_busy(const struct fetcher *fetcher);
-void fetcher_deinit(struct fetcher *fetcher);
+bool fetch_server_is_busy(const struct fetch_server *server);
+void fetch_server_deinit(struct fetch_server *server);

@@ -1,0 +1,147 @@
+"""What a sample costs the device: perfd beside perf, simpleperf and samply, at 4000 Hz.
+
+Each profiler is pinned to one CPU, and attaches to a workload that is pinned to another.
+"""
+import json
+import os
+import re
+import signal
+from collections import namedtuple
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from subprocess import TimeoutExpired
+
+from tests.bench.measure import cost_of, median_of, print_table
+from tests.harness import (PERFC, PYTHON, WORKLOADS, children_of, listening, run, started, wait_for,
+                           workload)
+
+RATE, SECONDS = 4000, 10
+TIMES_CHEAPER = {"perf record + script": 12, "simpleperf": 10, "samply": 2.5}
+MEMORY_MB, WIRE_BYTES = 20, 20
+
+Result = namedtuple("Result", "us_per_sample memory_mb bytes_per_sample samples lost")
+
+
+def pinned(which):
+    return "taskset", "-c", str(sorted(os.sched_getaffinity(0))[which])
+
+
+def result(cpu_seconds, memory_mb, size, samples, lost=0):
+    return Result(cpu_seconds * 1e6 / samples, memory_mb, size / samples, samples, lost)
+
+
+def memory_mb(listener):
+    """The processes' shares of their resident pages, and the rings, which those leave out."""
+    total, rings = 0, {}
+    for pid in [listener, *children_of(listener, recursive=True)]:
+        for area in re.split(r"\n(?=[0-9a-f]+-)", Path(f"/proc/{pid}/smaps").read_text()):
+            size, share = (int(re.search(rf"\n{key}: +(\d+)", area)[1]) for key in ("Size", "Pss"))
+            if "[perf_event]" in area:
+                rings[pid] = rings.get(pid, 0) + size
+            else:
+                total += share
+    return (total + max(rings.values(), default=0)) / 1024
+
+
+def perfd(pid, *options):
+    """Counts the listener, the monitor and the worker, from their start to their exit."""
+    with listening(prefix=pinned(0)) as daemon:
+        peak = 0
+        with started(*pinned(0), PERFC, "--device", daemon.address, "record", "-e", "cpu-clock", "-f",
+                     RATE, "-p", pid, "--duration", SECONDS, "--summary", "summary.json",
+                     *options) as client:
+            while client.poll() is None:
+                with suppress(OSError, TypeError):
+                    peak = max(peak, memory_mb(daemon.process.pid))
+                with suppress(TimeoutExpired):
+                    client.wait(timeout=1)
+            assert client.returncode == 0, client.stderr.read()
+        wait_for(lambda: not children_of(daemon.process.pid))
+        daemon.process.send_signal(signal.SIGTERM)
+        _, daemon.process.returncode, usage = os.wait4(daemon.process.pid, 0)
+    summary = json.loads(Path("summary.json").read_text())
+    return result(usage.ru_utime + usage.ru_stime, peak, summary["wire_bytes"], summary["samples"],
+                  summary["lost"])
+
+
+def perf(pid):
+    """perf unwinds only when it reads, so that counts too. Its stack copy is its default, 8 KB."""
+    recording = cost_of(*pinned(0), "perf", "record", "-e", "cpu-clock", "-F", RATE, "-N", "-o", "peer",
+                        "--call-graph", "dwarf", "-p", pid, "--", "sleep", SECONDS)
+    reading = cost_of(*pinned(0), "perf", "script", "-i", "peer", "--no-inline")
+    samples = run("perf", "script", "-i", "peer", "-G", "-F", "tid").stdout.count("\n")
+    return result(recording.cpu_seconds + reading.cpu_seconds,
+                  max(recording.peak_mb, reading.peak_mb), Path("peer").stat().st_size, samples)
+
+
+def simpleperf(program, pid):
+    cost = cost_of(*pinned(0), program, "record", "-e", "cpu-clock", "-f", RATE, "-g", "-p", pid,
+                   "--duration", SECONDS, "-o", "peer")
+    samples = run(PERFC, "script", "-i", "peer", "-F", "tid").stdout.split()
+    return result(cost.cpu_seconds, cost.peak_mb, Path("peer").stat().st_size, len(samples))
+
+
+def samply(program, pid):
+    cost = cost_of(*pinned(0), "timeout", "--foreground", "--preserve-status", "-s", "INT", SECONDS,
+                   program, "record", "-r", RATE, "--save-only", "-o", "peer.json", "-p", pid)
+    threads = json.loads(Path("peer.json").read_text())["threads"]
+    return result(cost.cpu_seconds, cost.peak_mb, Path("peer.json").stat().st_size,
+                  sum(thread["samples"]["length"] for thread in threads))
+
+
+@contextmanager
+def sysctls_kept():
+    """simpleperf changes these without asking."""
+    paths = [Path("/proc/sys/kernel", f"perf_{name}") for name in (
+        "event_paranoid", "event_mlock_kb", "event_max_sample_rate", "cpu_time_max_percent")]
+    before = {path: path.read_text() for path in paths}
+    try:
+        yield
+    finally:
+        for path, value in before.items():
+            if path.read_text() != value:
+                path.write_text(value)
+
+
+def profilers(options):
+    found = {"perfd": perfd,
+             "perfd --unwinder libunwind": lambda pid: perfd(pid, "--unwinder", "libunwind"),
+             "perfd --call-graph none": lambda pid: perfd(pid, "--call-graph", "none"),
+             "perf record + script": perf}
+    if options.simpleperf:
+        found["simpleperf"] = lambda pid: simpleperf(options.simpleperf, pid)
+    if options.samply and int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) > 1:
+        print("samply is left out: it needs kernel.perf_event_paranoid at 1 or below")
+    elif options.samply:
+        found["samply"] = lambda pid: samply(options.samply, pid)
+    return found
+
+
+def has_run_a_little(pid):
+    return int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) > 200e6
+
+
+def measure(profiler, command):
+    with started(*pinned(-1), *command) as target, sysctls_kept():
+        wait_for(lambda: has_run_a_little(target.pid))
+        return profiler(target.pid)
+
+
+def main(options, targets):
+    workloads = {"ladder": [workload("ladder.c"), 10 * SECONDS],
+                 "CPython": [PYTHON, WORKLOADS / "interp.py", 10 * SECONDS]}
+    chosen = profilers(options)
+    for name, command in workloads.items():
+        # In turns, so that a noisy spell falls on all alike.
+        runs = [{tool: measure(profiler, command) for tool, profiler in chosen.items()}
+                for _ in range(options.runs)]
+        results = {tool: median_of([each[tool] for each in runs]) for tool in chosen}
+        print_table([name, "CPU µs/sample", "MB", "bytes/sample", "samples"],
+                    [[tool, *figures[:4]] for tool, figures in results.items()])
+        ours = results["perfd"]
+        for peer in TIMES_CHEAPER.keys() & results.keys():
+            targets.at_least(f"{name}: times cheaper than {peer}",
+                             results[peer].us_per_sample / ours.us_per_sample, TIMES_CHEAPER[peer])
+        targets.at_most(f"{name}: MB of memory", ours.memory_mb, MEMORY_MB)
+        targets.at_most(f"{name}: bytes a sample on the wire", ours.bytes_per_sample, WIRE_BYTES)
+        targets.at_most(f"{name}: samples lost", sum(each["perfd"].lost for each in runs), 0)
