@@ -296,24 +296,17 @@ static bool open_build(struct binary *binary, const char *path, const struct bui
 	return false;
 }
 
-bool locate_shared_dwarf(struct dso *dso, const char *name, const struct build_id *id,
-			 struct binary *binary)
+bool locate_shared_dwarf(struct dso *dso, const char *directory, const char *name,
+			 const struct build_id *id, struct binary *binary)
 {
+	AUTO_FREE char *path = xasprintf("%s%s", name[0] == '/' ? "" : directory, name);
 	struct dso shared = { .symbolizer = dso->symbolizer,
-			      .key = { .kind = DSO_ELF, .path = name, .build_id = *id } };
-	const char *linking = dso->location.paths[PART_DWARF];
-	AUTO_FREE char *real = realpath(linking, NULL);
+			      .key = { .kind = DSO_ELF, .path = path, .build_id = *id } };
 	AUTO_FREE char *downloaded = NULL;
-	AUTO_FREE char *relative = NULL;
 
 	*binary = (struct binary){ 0 };
-	if (real && name[0] != '/') {
-		relative = xasprintf("%.*s%s", (int)(text_basename(real) - real), real, name);
-		shared.key.path = relative;
-	}
 	locate_on_host(&shared);
-	if (open_build(binary, shared.location.paths[PART_DWARF], id) ||
-	    open_build(binary, shared.key.path, id))
+	if (open_build(binary, shared.location.paths[PART_DWARF], id))
 		return true;
 	downloaded = download(dso, DEBUGINFOD_DEBUG_FILE, id);
 	return open_build(binary, downloaded, id);

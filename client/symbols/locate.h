@@ -10,10 +10,12 @@ bool locate_open(struct dso *dso, enum file_part part, struct binary *binary);
 /* Why no file has that part. */
 const char *locate_why_missing(struct dso *dso);
 
-/* Opens the file in which dwz has put what several debug files share. `name` is their link to it.
+/*
+ * Opens the file in which dwz has put what several debug files share. `name` is the link to it in
+ * one that lies in `directory`, which ends in a slash.
  */
-bool locate_shared_dwarf(struct dso *dso, const char *name, const struct build_id *id,
-			 struct binary *binary);
+bool locate_shared_dwarf(struct dso *dso, const char *directory, const char *name,
+			 const struct build_id *id, struct binary *binary);
 
 /* A file of perf's cache, ~/.debug, such as "kallsyms"; NULL without a home. Free it. */
 char *locate_in_perf_cache(const struct build_id *id, const char *name);

@@ -8,6 +8,7 @@
 #include <dwarf.h>
 #include <elfutils/libdw.h>
 #include <elfutils/libdwelf.h>
+#include <sys/stat.h>
 
 #include "common/base/text.h"
 
@@ -45,12 +46,33 @@ struct source_index {
 	struct dwarf_file shared;
 	VEC(struct unit) units;
 	range_vec ranges; /* libdw's own look-up needs .debug_aranges, which clang omits. */
+	const char *directory; /* Of the file, without links. */
 	const char *problem;
 };
+
+/* libdw 0.188 would read past the end of a string section. */
+static bool strings_are_terminated(const struct dwarf_file *file, const struct binary *binary)
+{
+	size_t count;
+	const struct elf_section *sections = elf_file_sections(binary->elf, &count);
+
+	for (size_t i = 0; i < count; i++) {
+		bool holds_strings = strstr(sections[i].name, "debug_") &&
+				     text_ends_with(sections[i].name, "_str");
+		const Elf_Data *data =
+			holds_strings ? elf_getdata(elf_getscn(file->elf, i), NULL) : NULL;
+
+		if (data && data->d_buf && data->d_size &&
+		    ((const char *)data->d_buf)[data->d_size - 1])
+			return false;
+	}
+	return true;
+}
 
 static bool dwarf_file_open(struct dwarf_file *file, const struct binary *binary)
 {
 	const struct elf_source *source = &binary->source;
+	bool usable;
 
 	elf_version(EV_CURRENT);
 	if (source->offset == 0)
@@ -63,9 +85,10 @@ static bool dwarf_file_open(struct dwarf_file *file, const struct binary *binary
 	if (!file->elf)
 		return false;
 	file->dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
+	usable = file->dwarf && strings_are_terminated(file, binary);
 	/* A profile can have more files than a process may have descriptors. */
 	elf_cntl(file->elf, ELF_C_FDDONE);
-	return file->dwarf != NULL;
+	return usable;
 }
 
 static void dwarf_file_close(struct dwarf_file *file)
@@ -154,7 +177,7 @@ static const char *open_shared_file(struct dso *dso, struct source_index *index)
 	if (size <= 0)
 		return NULL;
 	id = build_id_make(bytes, (size_t)size);
-	if (!locate_shared_dwarf(dso, name, &id, &binary) ||
+	if (!locate_shared_dwarf(dso, index->directory, name, &id, &binary) ||
 	    !dwarf_file_open(&index->shared, &binary))
 		return symbolizer_text(dso->symbolizer,
 				       "its debug information needs %s; give that with --symdir",
@@ -170,6 +193,14 @@ static const char *why_no_dwarf(struct dso *dso)
 	return "it has no debug information; build it with -g, or give its debug file with --symdir";
 }
 
+static const char *directory_of(struct symbolizer *symbolizer, const char *path)
+{
+	AUTO_FREE char *real = realpath(path, NULL);
+
+	return real ? symbolizer_text(symbolizer, "%.*s", (int)(text_basename(real) - real), real) :
+		      "";
+}
+
 /* Returns the problem, if there is one. */
 static const char *build_index(struct dso *dso, struct source_index *index)
 {
@@ -183,9 +214,11 @@ static const char *build_index(struct dso *dso, struct source_index *index)
 	if (!dso_can_link(dso))
 		return dso_why_unnamed(dso);
 	if (!dwarf_file_open(&index->file, &binary))
-		return symbolizer_text(dso->symbolizer,
-				       "cannot read the debug information of %s: %s", binary.path,
-				       dwarf_errmsg(-1));
+		return symbolizer_text(
+			dso->symbolizer,
+			"the debug information in %s is damaged, or of a kind that libdw cannot read",
+			binary.path);
+	index->directory = directory_of(dso->symbolizer, binary.path);
 	problem = open_shared_file(dso, index);
 	if (problem)
 		return problem;
@@ -232,12 +265,44 @@ static void index_functions(struct unit *unit, Dwarf_Die *parent, unsigned depth
 	} while (dwarf_siblingof(&die, &die) == 0);
 }
 
-static void index_unit(struct unit *unit)
+static const char *text_of(Dwarf_Die *die, unsigned name)
+{
+	Dwarf_Attribute attribute;
+
+	return dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
+}
+
+static bool is_special_file(const char *directory, const char *name)
+{
+	AUTO_FREE char *path = xasprintf("%s/%s", name[0] == '/' ? "" : directory, name);
+	struct stat status;
+
+	return stat(path, &status) == 0 && !S_ISREG(status.st_mode);
+}
+
+/* libdw opens a split unit's file by itself, and would wait for a FIFO. */
+static bool may_open_split_file(struct unit *unit, const char *beside)
+{
+	const char *name = text_of(&unit->die, DW_AT_dwo_name);
+	const char *directory = text_of(&unit->die, DW_AT_comp_dir);
+	AUTO_FREE char *within = NULL;
+
+	if (!name)
+		name = text_of(&unit->die, DW_AT_GNU_dwo_name);
+	if (!name)
+		return false;
+	directory = directory ? directory : "";
+	within = xasprintf("%s/%s", directory[0] == '/' ? "" : beside, directory);
+	return !is_special_file(beside, name) && !is_special_file(within, name);
+}
+
+static void index_unit(const struct source_index *index, struct unit *unit)
 {
 	uint8_t type;
 
 	unit->indexed = true;
-	if (dwarf_cu_info(unit->die.cu, NULL, &type, NULL, &unit->tree, NULL, NULL, NULL) != 0 ||
+	if (!may_open_split_file(unit, index->directory) ||
+	    dwarf_cu_info(unit->die.cu, NULL, &type, NULL, &unit->tree, NULL, NULL, NULL) != 0 ||
 	    type != DW_UT_skeleton || !unit->tree.addr)
 		unit->tree = unit->die;
 	index_functions(unit, &unit->tree, 0);
@@ -265,13 +330,6 @@ static bool find_inlined_call(Dwarf_Die *scope, uint64_t address, Dwarf_Die *cal
 			return true;
 	} while (dwarf_siblingof(&die, &die) == 0);
 	return false;
-}
-
-static const char *text_of(Dwarf_Die *die, unsigned name)
-{
-	Dwarf_Attribute attribute;
-
-	return dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
 }
 
 static Dwarf_Word number_of(Dwarf_Die *die, unsigned name)
@@ -346,8 +404,6 @@ static size_t find_scopes(struct unit *unit, uint64_t address, Dwarf_Die *scopes
 	const struct range *range;
 	size_t count = 1;
 
-	if (!unit->indexed)
-		index_unit(unit);
 	range = find_range(&unit->ranges, address);
 	if (!range)
 		return 0;
@@ -371,6 +427,8 @@ size_t dso_source_frames(struct dso *dso, uint64_t vaddr,
 	if (!range)
 		return 0;
 	unit = &index->units.items[range->item];
+	if (!unit->indexed)
+		index_unit(index, unit);
 	found = find_scopes(unit, address, scopes, ARRAY_SIZE(scopes));
 	/* Assembly has lines but no functions. */
 	count = found ? MIN(found, SOURCE_FRAMES_MAX) : 1;

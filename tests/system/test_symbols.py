@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.harness import WORKLOADS, run, wait_for, workload
+from tests.harness import ROOT, WORKLOADS, run, wait_for, workload
 from tests.system.symbolizing import (KERNEL, MODULE, SYMBOL_MAP, ask, ask_mapped, build, build_id,
                                       functions, line_of, loads, names_in, objdump)
 
@@ -415,6 +415,25 @@ def assert_inlined_frames(path, original, *options):
 def test_source_lines_and_inlined_frames(compiler, flag):
     library = workload("symbols/names.c", *SHARED, flag, compiler=compiler)
     assert_inlined_frames(library, library)
+
+
+def test_a_fifo_in_place_of_split_dwarf_costs_only_inlined_frames():
+    run("gcc", "-O2", "-g", "-gsplit-dwarf", f"-I{ROOT}", *SHARED, "-o", "library", NAMES_SOURCE)
+    (split_file,) = Path().glob("*.dwo")
+    split_file.unlink()
+    os.mkfifo(split_file)
+    library = Path("library").absolute()
+    for place in ask_wanted(library, library, "--lines")["places"]:
+        assert [frame[:2] for frame in place["frames"]] == [[None, NAMES_SOURCE]]
+
+
+def test_dwarf_strings_without_their_terminator_are_refused():
+    library = build(*SHARED, to="library")
+    run("objcopy", "--dump-section", ".debug_line_str=strings", library)
+    Path("strings").write_bytes(Path("strings").read_bytes()[:-1] + b"x")
+    run("objcopy", "--update-section", ".debug_line_str=strings", library)
+    answer = ask_wanted(library, library, "--lines")
+    assert "damaged" in answer["why_no_source"] and names_in(answer) == WANTED
 
 
 def test_debug_files_that_dwz_has_split():
