@@ -1,13 +1,18 @@
-"""Reads profiles of perfd, simpleperf and Linux perf.
+"""Records profiles through perfd, and reads those of perfd, simpleperf and Linux perf.
+
+    with perfd.record(pid=server.pid) as capture:
+        run_the_load()
+    print(capture.profile.share("parse"))
 
     for sample in perfd.open("perf.data"):
         print(sample.thread, sample.stack[0].function)
 """
 from ._native import Error, ProfileWarning
+from .capture import Capture, CutShort, UsageError, record
 from .profile import Frame, Profile, Sample, Waker
 from .report_lib import GetReportLib, ReportLib
 
 open = Profile
 
-__all__ = ["Error", "Frame", "GetReportLib", "Profile", "ProfileWarning", "ReportLib", "Sample",
-           "Waker", "open"]
+__all__ = ["Capture", "CutShort", "Error", "Frame", "GetReportLib", "Profile", "ProfileWarning",
+           "ReportLib", "Sample", "UsageError", "Waker", "open", "record"]

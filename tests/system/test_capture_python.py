@@ -1,0 +1,121 @@
+"""perfd.record() and the pytest fixtures, each in a Python of its own."""
+import os
+import textwrap
+from pathlib import Path
+
+import pytest
+
+from tests.harness import BUILD, PYTHON, ROOT, SANITIZED, folded, run, workload
+
+
+@pytest.fixture
+def python(work):
+    (work / "tmp").mkdir()
+    environment = {**os.environ, "PYTHONPATH": str(ROOT / "client/python"),
+                   "PERFD_BUILD": str(BUILD), "TMPDIR": str(work / "tmp")}
+    if SANITIZED:
+        environment["LD_PRELOAD"] = run("gcc", "-print-file-name=libasan.so").stdout.strip()
+        environment["ASAN_OPTIONS"] += ":detect_leaks=0"
+
+    def execute(script, *arguments, **how):
+        prologue = f"import os, perfd, pytest, subprocess, time\nCHAIN = '{workload('chain.c')}'\n"
+        Path("test_script.py").write_text(prologue + textwrap.dedent(script))
+        done = run(PYTHON, *arguments, "test_script.py", env=environment, **how)
+        assert os.listdir(work / "tmp") == []
+        return done
+
+    return execute
+
+
+def test_a_phase_of_another_process(python, daemon):
+    done = python(f"""
+        server = subprocess.Popen(["sh", "-c", 'read go; exec "$0" 0.2', CHAIN], text=True,
+                                  stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        with perfd.record(pid=server.pid, device="{daemon().address}", event="cpu-clock",
+                          frequency=4000, no_dump_kernel_symbols=True) as capture:
+            with pytest.raises(perfd.UsageError, match="until it has stopped"):
+                capture.profile
+            server.communicate("go")
+        profile, summary = capture.profile, capture.summary
+        capture.save("perf.data")
+        del capture
+        assert profile.share("outer") > 0.9 and profile.share("absent") == 0
+        assert profile.time("outer") == pytest.approx(0.2, rel=0.25)
+        print(summary["samples"])""")
+    assert (int(done.stdout), done.stderr) == (folded().total(), "")
+
+
+def test_this_process_is_the_default_and_pauses_hold(python):
+    python("""
+        def spin():
+            start, end = time.monotonic_ns(), time.process_time() + 0.05
+            while time.process_time() < end:
+                pass
+            return start, time.monotonic_ns()
+
+        with perfd.record(event="cpu-clock:u", frequency=4000, clockid="monotonic") as capture:
+            before = spin()
+            capture.pause()
+            paused = spin()
+            capture.resume()
+            after = spin()
+        counts = [sum(start < sample.time < end for sample in capture.profile)
+                  for start, end in (before, paused, after)]
+        assert counts[0] > 50 and counts[1] == 0 and counts[2] > 50, counts""")
+
+
+def test_commands(python, daemon):
+    done = python(f"""
+        with perfd.record(command=["sh", "-c", "echo out; exit 5"], event="cpu-clock:u",
+                          device="{daemon('--allow-launch', os.getuid()).address}") as capture:
+            capture.wait()
+        assert capture.exit_code == 5
+        with perfd.record(command=["sleep", 60], event="cpu-clock:u") as capture:
+            with pytest.raises(TimeoutError):
+                capture.wait(0.01)
+        assert capture.exit_code is None
+        with pytest.raises(ChildProcessError):
+            os.wait()""")
+    assert done.stdout == "out\n"
+
+
+def test_failures(python, daemon):
+    listener = daemon()
+    python(f"""
+        for options, message in [(dict(colour=1), "unknown option --colour"),
+                                 (dict(command="ls -l"), "list of words"),
+                                 (dict(pid=None), "target|what to"),
+                                 (dict(pid=1, device="usb:"), "bad address")]:
+            with pytest.raises(perfd.UsageError, match=message):
+                perfd.record(**options).start()
+        with pytest.raises(perfd.Error, match="no perfd is listening"):
+            perfd.record(pid=1, device="unix:none").start()
+        with pytest.raises(KeyError), perfd.record(event="cpu-clock:u") as capture:
+            raise KeyError
+        assert capture.profile.arch
+        with pytest.raises(perfd.CutShort), perfd.record(
+                pid=os.getpid(), event="cpu-clock:u", device="{listener.address}") as capture:
+            os.killpg({listener.process.pid}, 9)
+        assert capture.profile.arch""")
+
+
+def test_fixtures_keep_a_profile_for_each_test(python):
+    done = python("""
+        @pytest.mark.parametrize("name", ["a/b", "a:b"])
+        def test_fails(perfd_record, name):
+            capture = perfd_record(command=[CHAIN, 0.05], event="cpu-clock:u", frequency=4000)
+            capture.start()
+            capture.wait()
+            assert capture.profile.share("hot") < 0.1
+
+        def test_whole(perfd_capture):
+            end = time.process_time() + 0.05
+            while time.process_time() < end:
+                pass""", "-m", "pytest", "-p", "perfd.pytest_plugin", "-p", "no:cacheprovider",
+                  "--perfd-dir", "kept", "--junitxml", "junit.xml", code=1)
+    assert "2 failed, 1 passed" in done.stdout and done.stdout.count("profile of test_script") == 2
+    kept = list(Path("kept").iterdir())
+    assert len(kept) == 3
+    for file in kept:
+        assert folded("-i", file).total() > 10
+        assert file.name in Path("junit.xml").read_text()
