@@ -26,6 +26,7 @@ foreach directory : ['bindir', 'libdir', 'libexecdir']
   config.set_quoted('PERFD_' + directory.to_upper(), get_option(directory))
 endforeach
 
+python = find_program('/usr/bin/python3', 'python3', native: true)
 list_sources = find_program('.ci/sources')
 openssl = dependency('openssl', required: get_option('tls'))
 config.set10('HAVE_TLS', openssl.found())
@@ -44,15 +45,12 @@ if build_client
 endif
 configure_file(output: 'config.h', configuration: config)
 
-if build_client and fs.exists('client/lib/report/meson.build')
-  subdir('client/lib/report')
-endif
-if build_client and fs.exists('client/lib/capture/meson.build')
+if build_client
   subdir('client/lib/capture')
+  subdir('client/lib/report')
+  subdir('client/python')
 endif
-if fs.exists('init/meson.build')
-  subdir('init')
-endif
+subdir('init')
 if get_option('tests') and build_daemon and build_client
   subdir('tests')
 endif

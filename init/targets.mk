@@ -1,10 +1,25 @@
-# What is delivered: static daemons for devices, and a Debian package.
+# What is delivered: static daemons for devices, and a Debian package. Both land in dist/.
 DEVICE_ARCHITECTURES ?= arm64 armhf x86-64
 
-.PHONY: dist-device
+.PHONY: dist-device deb install check-portable test-install
 
 dist-device:
 	@.ci/install build cross
 	@for name in $(DEVICE_ARCHITECTURES); do \
 		init/packaging/build-static $$name build-cross dist/perfd-$$name || exit; \
 	done
+
+deb: dist-device
+	@.ci/install package
+	@init/packaging/build-deb build-deb dist
+
+install: all
+	meson install -C $(BUILD)
+
+check-portable: all
+	@.ci/install portable
+	@init/packaging/check-portable $(BUILD)
+
+test-install: deb check-portable
+	@.ci/install test installed
+	@$(PYTHON) -m pytest tests/install
