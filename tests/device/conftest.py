@@ -2,7 +2,6 @@
 import ctypes
 import os
 import subprocess
-from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
@@ -26,15 +25,15 @@ def leave_the_network():
 
 
 @pytest.fixture(scope="session")
-def images():
-    """The guests' file systems. They need downloads, so the network is left only after them."""
-    built = {"adb": guest.build_adb_image()}
+def image():
+    """The guests' file system. It needs downloads, so the network is left only after it."""
+    built = guest.build_image()
     leave_the_network()
     return built
 
 
 @pytest.fixture(scope="session")
-def adb_server(images, tmp_path_factory):
+def adb_server(image, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         for name in ("ADB_SERVER_SOCKET", "ANDROID_ADB_SERVER_ADDRESS", "ANDROID_SERIAL",
                      "ADB_VENDOR_KEYS", "PERFD_DEVICE_BINARIES"):
@@ -49,26 +48,16 @@ def adb_server(images, tmp_path_factory):
             yield
 
 
-@contextmanager
-def connected(port):
-    device = guest.Device(port)
-    device.connect()
-    try:
-        yield device
-    finally:
-        device.disconnect()
-
-
 @pytest.fixture(scope="session")
-def machine(images, adb_server):
-    with guest.booted(images["adb"], {port: port for port in (guest.ROOT_PORT, guest.SHELL_PORT)}):
+def machine(image, adb_server):
+    with guest.booted(image, {port: port for port in (guest.ROOT_PORT, guest.SHELL_PORT)}):
         yield
 
 
 @pytest.fixture
 def device(machine):
     """The guest as a rooted device, and the only one that adb sees."""
-    with connected(guest.ROOT_PORT) as root:
+    with guest.connected(guest.ROOT_PORT) as root:
         yield root
 
 
@@ -77,27 +66,20 @@ def phone(device):
     """The guest as a device without root, on which profiling has been allowed."""
     device.shell("echo 0 >/data/property/security.perf_harden; "
                  "echo 1 >/proc/sys/kernel/perf_event_paranoid")
-    with connected(guest.SHELL_PORT) as shell:
+    with guest.connected(guest.SHELL_PORT) as shell:
         yield shell
     device.shell("am force-stop com.example.debuggable; "
                  "echo 3 >/proc/sys/kernel/perf_event_paranoid")
 
 
 @pytest.fixture(scope="module")
-def exact_machine(images, adb_server):
-    with guest.booted(images["adb"], {6555: guest.ROOT_PORT}, "-icount", "shift=2"):
+def exact_machine(image, adb_server):
+    with guest.booted(image, {6555: guest.ROOT_PORT}, "-icount", "shift=2"):
         yield
 
 
 @pytest.fixture
 def exact_device(exact_machine):
     """A guest that counts instructions, and that can be interrupted between any two of them."""
-    with connected(6555) as root:
+    with guest.connected(6555) as root:
         yield root
-
-
-@pytest.fixture
-def enter():
-    """enter(context_manager) holds it until the test ends. Ask for this fixture last."""
-    with ExitStack() as stack:
-        yield stack.enter_context

@@ -29,40 +29,51 @@ def kernel_tree():
     return unpack("kernel", "--meta", "linux-image-cloud-arm64")
 
 
-def new_root(name, packages):
-    """A root file system from unpacked packages, with the modules that the guest needs."""
-    root = BUILD / "guest" / name
-    shutil.rmtree(root, ignore_errors=True)
-    shutil.copytree(packages, root, symlinks=True,
-                    ignore=shutil.ignore_patterns("doc", "gconv", "locale", "man"))
-    for directory in "dev", "modules", "proc", "sys":
-        (root / directory).mkdir(exist_ok=True)
+def add_modules(root):
+    (root / "modules").mkdir()
     for position, module in enumerate(MODULES):
         for file in kernel_tree().rglob(f"{module}.ko*"):
             shutil.copy(file, root / "modules" / f"{position}-{module}.ko")
-    return root
 
 
-def archive(root):
-    image = root.with_suffix(".cpio")
-    run("chmod", "-R", "go+rX", root)
-    run("sh", "-c", 'find . | cpio --quiet -o -H newc -R 0:0 >"$0"', image, cwd=root)
-    shutil.rmtree(root)
-    return image
+def add_32_bit_libraries(root):
+    libraries = Path("/usr/arm-linux-gnueabihf/lib")
+    (root / "lib/arm-linux-gnueabihf").mkdir()
+    shutil.copy(libraries / "ld-linux-armhf.so.3", root / "lib")
+    for library in "libc.so.6", "libgcc_s.so.1":
+        shutil.copy(libraries / library, root / "lib/arm-linux-gnueabihf")
 
 
-def build_adb_image():
-    root = new_root("adb", unpack("adbd", "--with-dependencies", "adbd", "busybox-static"))
+def add_service(root):
+    """perfd as it is installed on a machine with systemd."""
+    unit = (BUILD / "init/perfd.service").read_text()
+    daemon, configuration = re.search(r"ExecStart=/(\S+) --config /(\S+)", unit).groups()
+    for source, target in {ROOT / "dist/perfd-arm64": daemon,
+                           ROOT / "init/perfd.conf": configuration,
+                           ROOT / "init/perfd.sysusers": "usr/lib/sysusers.d/perfd.conf",
+                           ROOT / "init/perfd.socket": "lib/systemd/system/perfd.socket",
+                           BUILD / "init/perfd.service": "lib/systemd/system/perfd.service"}.items():
+        (root / target).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(source, root / target)
+
+
+def build_image():
+    root, image = BUILD / "guest/root", BUILD / "guest/initramfs"
+    shutil.rmtree(root, ignore_errors=True)
+    shutil.copytree(unpack("guest", "--with-dependencies", "adbd", "busybox-static", "systemd"),
+                    root, symlinks=True,
+                    ignore=shutil.ignore_patterns("doc", "gconv", "locale", "man"))
     shutil.copytree(HERE / "root", root, dirs_exist_ok=True)
     (root / "bin/adbd").symlink_to("/usr/lib/android-sdk/platform-tools/adbd")
     shutil.copy(program("run_as"), root / "bin/run-as")
     shutil.copy(program("app"), root / "bin/app_process_stand_in")
-    arm32 = Path("/usr/arm-linux-gnueabihf/lib")
-    (root / "lib/arm-linux-gnueabihf").mkdir()
-    shutil.copy(arm32 / "ld-linux-armhf.so.3", root / "lib")
-    for library in "libc.so.6", "libgcc_s.so.1":
-        shutil.copy(arm32 / library, root / "lib/arm-linux-gnueabihf")
-    return archive(root)
+    add_modules(root)
+    add_32_bit_libraries(root)
+    add_service(root)
+    run("chmod", "-R", "go+rX", root)
+    run("sh", "-c", 'find . | cpio --quiet -o -H newc -R 0:0 >"$0"', image, cwd=root)
+    shutil.rmtree(root)
+    return image
 
 
 @contextmanager
@@ -133,3 +144,13 @@ class Device:
         """The lines of `ps` for each live process of perfd."""
         lines = self.shell("ps -o stat,user,comm,args").splitlines()
         return [line for line in lines if re.search(r"^[^Z].*\bperfd", line)]
+
+
+@contextmanager
+def connected(port):
+    device = Device(port)
+    device.connect()
+    try:
+        yield device
+    finally:
+        device.disconnect()
