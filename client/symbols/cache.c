@@ -108,8 +108,12 @@ bool cache_should_fetch(struct dso *dso)
 		return false;
 	locate_on_host(dso);
 	/* The host's copy may be stripped where the device's is not. */
-	return !location->paths[PART_CODE] ||
-	       (!location->paths[PART_SYMBOLS] && location->code_file_size < dso->device.size);
+	if (!location->paths[PART_CODE] ||
+	    (!location->paths[PART_SYMBOLS] && location->code_file_size < dso->device.size))
+		return true;
+	/* By the end of the recording, the file may have been rebuilt or deleted. */
+	dso_read_names(dso);
+	return false;
 }
 
 /* Private, since they hold kernel addresses and other people's programs. */
@@ -210,6 +214,7 @@ static void forget_search(struct dso *dso)
 	dso->location = (struct location){ 0 };
 	dso->functions_problem = NULL;
 	dso->functions_read = dso->stubs_read = dso->modes_read = false;
+	dso->has_symbol_table = dso->symbol_table_sought = false;
 	dso->all_symbols.count = dso->modes.count = 0;
 }
 

@@ -7,7 +7,8 @@
 #include "client/symbols/dso.h"
 
 /*
- * Whether to fetch this dso of a stream: the device offers it, and the host has no copy. For
+ * Whether to fetch this dso of a stream: the device offers it, and the host has no copy. If it has
+ * one, its names are read now, so that it need not last. For
  * DSO_KERNEL, what is to be fetched is /proc/kallsyms; a module never needs anything. Ask
  * about the kernel again after looking its addresses up: a cached list may have proved too old.
  */

@@ -122,29 +122,58 @@ static void add_functions_of(struct dso *dso, const struct binary *binary)
 					binary->path, problem.text);
 }
 
-void dso_read_functions(struct dso *dso)
+static void read_elf_functions(struct dso *dso)
 {
 	AUTO(binary_close) struct binary symbols = { 0 };
 	AUTO(binary_close) struct binary code = { 0 };
 	const char *const *paths = dso->location.paths;
 
+	dso->has_symbol_table = locate_open_on_host(dso, PART_SYMBOLS, &symbols);
+	if (dso->has_symbol_table)
+		add_functions_of(dso, &symbols);
+	if (!locate_open_on_host(dso, PART_CODE, &code))
+		return;
+	if (paths[PART_CODE] != paths[PART_SYMBOLS])
+		add_functions_of(dso, &code);
+	elf_names_bound_unsized(&dso->functions, &code);
+	plt_add_sections(&dso->stubs, &code);
+}
+
+void dso_read_functions(struct dso *dso)
+{
+	AUTO(binary_close) struct binary image = { 0 };
+
 	if (dso->functions_read)
 		return;
 	dso->functions_read = true;
-	if (dso->key.kind == DSO_SYMBOL_MAP)
+	if (dso->key.kind == DSO_ELF) {
+		read_elf_functions(dso);
+	} else if (dso->key.kind == DSO_SYMBOL_MAP) {
 		read_perf_map(dso);
-	if (locate_open(dso, PART_SYMBOLS, &symbols))
-		add_functions_of(dso, &symbols);
-	if (dso->key.kind != DSO_ELF) {
-		if (symbols.elf)
-			kernel_find_link_bias(dso, &symbols);
-	} else if (paths[PART_CODE] && locate_open(dso, PART_CODE, &code)) {
-		if (paths[PART_CODE] != paths[PART_SYMBOLS])
-			add_functions_of(dso, &code);
-		elf_names_bound_unsized(&dso->functions, &code);
-		plt_add_sections(&dso->stubs, &code);
+	} else if (locate_open(dso, PART_SYMBOLS, &image)) {
+		add_functions_of(dso, &image);
+		kernel_find_link_bias(dso, &image);
 	}
 	symbol_table_settle(&dso->functions);
+}
+
+/* Worth a download only once an address has turned out to have no name. */
+static bool read_missing_symbol_table(struct dso *dso)
+{
+	AUTO(binary_close) struct binary symbols = { 0 };
+	AUTO(binary_close) struct binary code = { 0 };
+
+	if (dso->key.kind != DSO_ELF || dso->has_symbol_table || dso->symbol_table_sought)
+		return false;
+	dso->symbol_table_sought = true;
+	if (!locate_open(dso, PART_SYMBOLS, &symbols))
+		return false;
+	dso->has_symbol_table = true;
+	dso->functions.settled = false;
+	add_functions_of(dso, &symbols);
+	if (locate_open_on_host(dso, PART_CODE, &code))
+		elf_names_bound_unsized(&dso->functions, &code);
+	return true;
 }
 
 static void read_stubs(struct dso *dso)
@@ -155,9 +184,15 @@ static void read_stubs(struct dso *dso)
 		return;
 	dso->stubs_read = true;
 	symbol_table_deinit(&dso->stubs);
-	if (dso->location.paths[PART_CODE] && locate_open(dso, PART_CODE, &code))
+	if (locate_open_on_host(dso, PART_CODE, &code))
 		plt_read(&dso->stubs, &code, &dso->functions);
 	symbol_table_settle(&dso->stubs);
+}
+
+void dso_read_names(struct dso *dso)
+{
+	dso_read_functions(dso);
+	read_stubs(dso);
 }
 
 /* The table's addresses are `bias` above vaddrs. */
@@ -193,10 +228,13 @@ static const struct symbol *find_in_files(struct dso *dso, uint64_t vaddr)
 		return NULL;
 	bias = dso_link_address(dso, vaddr) - vaddr;
 	symbol = find_in(dso, &dso->functions, vaddr, bias);
-	if (symbol || !symbol_table_find(&dso->stubs, vaddr + bias))
+	if (symbol)
 		return symbol;
-	read_stubs(dso);
-	return find_in(dso, &dso->stubs, vaddr, bias);
+	if (symbol_table_find(&dso->stubs, vaddr + bias)) {
+		read_stubs(dso);
+		return find_in(dso, &dso->stubs, vaddr, bias);
+	}
+	return read_missing_symbol_table(dso) ? find_in(dso, &dso->functions, vaddr, bias) : NULL;
 }
 
 /* An image takes far longer to find and read than the list, so use it only if told or in need. */
@@ -265,8 +303,7 @@ size_t dso_symbol_count(struct dso *dso)
 	if (dso->all_symbols.count)
 		return dso->all_symbols.count;
 	symbol_table_settle(&dso->embedded);
-	dso_read_functions(dso);
-	read_stubs(dso);
+	dso_read_names(dso);
 	list_symbols(dso, &dso->embedded, 0);
 	list_symbols(dso, &dso->functions, dso->link_bias);
 	list_symbols(dso, &dso->stubs, 0);
@@ -290,7 +327,7 @@ static const char *why_elf_is_unnamed(struct dso *dso)
 
 	if (!location->paths[PART_CODE] && (!location->paths[PART_SYMBOLS] || !dso_can_link(dso)))
 		return locate_why_missing(dso);
-	if (location->paths[PART_SYMBOLS])
+	if (dso->has_symbol_table)
 		return "the addresses lie outside its symbols";
 	if (text_equal(dso->key.path, "[vdso]"))
 		return "the kernel names only its entry points";

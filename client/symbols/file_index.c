@@ -94,10 +94,15 @@ void file_index_add_list(struct file_index *index, const char *directory)
 		add_listed(index, directory, line);
 }
 
-const struct indexed_file *file_index_find(struct file_index *index, const struct build_id *id)
+void file_index_scan(struct file_index *index)
 {
 	while (index->scanned < index->directories.count)
 		scan(index, index->directories.items[index->scanned++], 0);
+}
+
+const struct indexed_file *file_index_find(struct file_index *index, const struct build_id *id)
+{
+	file_index_scan(index);
 	return map_get(&index->by_build_id, build_id_hash(id));
 }
 

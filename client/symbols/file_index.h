@@ -21,6 +21,8 @@ struct file_index {
 void file_index_add_directory(struct file_index *index, const char *directory);
 /* Reads the lines "BUILD_ID=PATH" of DIRECTORY/build_id_list, if there is one. */
 void file_index_add_list(struct file_index *index, const char *directory);
+/* Searches the directories that have not been searched yet. */
+void file_index_scan(struct file_index *index);
 const struct indexed_file *file_index_find(struct file_index *index, const struct build_id *id);
 void file_index_deinit(struct file_index *index);
 

@@ -35,8 +35,7 @@ static void read_loads(struct dso *dso)
 	if (dso->loads.count || dso->loads_sought)
 		return;
 	dso->loads_sought = true;
-	locate_on_host(dso);
-	if (!dso->location.paths[PART_CODE] || !locate_open(dso, PART_CODE, &binary))
+	if (!locate_open_on_host(dso, PART_CODE, &binary))
 		return;
 	loads = elf_file_loads(binary.elf, &count);
 	for (size_t i = 0; i < MIN(count, LOADS_MAX); i++)

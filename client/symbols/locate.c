@@ -247,16 +247,13 @@ static void try_debuginfod(struct dso *dso, enum debuginfod_file which)
 		try_path(&search, "%s", path);
 }
 
-bool locate_open(struct dso *dso, enum file_part part, struct binary *binary)
+bool locate_open_on_host(struct dso *dso, enum file_part part, struct binary *binary)
 {
 	struct location *location = &dso->location;
 	struct error problem;
 
 	*binary = (struct binary){ 0 };
 	locate_on_host(dso);
-	if (!location->paths[part])
-		try_debuginfod(dso,
-			       part == PART_CODE ? DEBUGINFOD_EXECUTABLE : DEBUGINFOD_DEBUG_FILE);
 	if (!location->paths[part])
 		return false;
 	/* A build may have replaced the file since it was found. */
@@ -268,6 +265,15 @@ bool locate_open(struct dso *dso, enum file_part part, struct binary *binary)
 	location->problem = symbolizer_text(dso->symbolizer, "not using %s: %s",
 					    location->paths[part], problem.text);
 	return false;
+}
+
+bool locate_open(struct dso *dso, enum file_part part, struct binary *binary)
+{
+	locate_on_host(dso);
+	if (!dso->location.paths[part])
+		try_debuginfod(dso,
+			       part == PART_CODE ? DEBUGINFOD_EXECUTABLE : DEBUGINFOD_DEBUG_FILE);
+	return locate_open_on_host(dso, part, binary);
 }
 
 const char *locate_why_missing(struct dso *dso)

@@ -5,7 +5,8 @@
 
 /* Searches the host's disks, once, and fills dso->location. */
 void locate_on_host(struct dso *dso);
-/* Opens the file that has a part, which it may first download. */
+/* Both open the file that has a part. The second may first download it. */
+bool locate_open_on_host(struct dso *dso, enum file_part part, struct binary *binary);
 bool locate_open(struct dso *dso, enum file_part part, struct binary *binary);
 /* Why no file has that part. */
 const char *locate_why_missing(struct dso *dso);

@@ -89,6 +89,8 @@ struct dso {
 	struct symbol_table stubs; /* Only their sections, until `stubs_read`. */
 	bool functions_read;
 	bool stubs_read;
+	bool has_symbol_table; /* `functions` has those of a .symtab. */
+	bool symbol_table_sought; /* Beyond the host. */
 	const char *functions_problem;
 	struct map symbols_by_address;
 	VEC(const struct symbol *) all_symbols; /* Emptied when it is out of date. */
@@ -108,6 +110,8 @@ const char *symbolizer_demangle(struct symbolizer *symbolizer, const char *raw_n
 void dso_free(struct dso *dso);
 /* Fills `functions`, and for a kernel or a module finds the link bias. */
 void dso_read_functions(struct dso *dso);
+/* Reads all that the host has for naming an ELF file, after which the files may go. */
+void dso_read_names(struct dso *dso);
 /* False if dso_link_address() has nothing to go by. */
 bool dso_can_link(struct dso *dso);
 void source_index_free(struct source_index *index);

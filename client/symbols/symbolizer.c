@@ -96,6 +96,11 @@ bool symbolizer_add_options(struct symbolizer *symbolizer, const struct symbol_o
 	return true;
 }
 
+void symbolizer_index_now(struct symbolizer *symbolizer)
+{
+	file_index_scan(&symbolizer->index);
+}
+
 void symbolizer_on_notice(struct symbolizer *symbolizer, symbolizer_notice *notice, void *context)
 {
 	symbolizer->notice = notice;

@@ -29,6 +29,9 @@ void symbolizer_free(struct symbolizer *symbolizer);
 bool symbolizer_add_options(struct symbolizer *symbolizer, const struct symbol_options *options,
 			    struct error *err);
 
+/* Searches the --symdir directories now, instead of when a file is first needed. */
+void symbolizer_index_now(struct symbolizer *symbolizer);
+
 /* Receives what the user should hear of at once, such as a wait for debuginfod. */
 typedef void symbolizer_notice(void *context, const char *message);
 

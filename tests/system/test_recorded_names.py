@@ -50,6 +50,13 @@ def test_a_rebuilt_program_lends_no_names_to_an_old_recording(flags):
     assert not matching(folded(), "hot|work|outer")
 
 
+def test_names_outlast_a_rebuild_during_the_recording():
+    shutil.copy(workload("chain.c"), "chain")
+    shutil.copy(workload("chain.c", "-O0", "-Dhot=wrong"), "other")
+    record("-f", 2000, "--", "sh", "-c", "./chain 0.4; mv other chain", event="cpu-clock:u")
+    assert_stacks(folded(), r"^chain;.*;(hot|wrong|chain\+\w+)$", CHAIN, at_least=200)
+
+
 def test_code_in_a_second_segment_keeps_its_name():
     far = "-Wl,--section-start=.far=0x9000000"
     shutil.copy(workload("symbols/calls.cc", "-no-pie", far), "calls")

@@ -1,5 +1,6 @@
 /* The files of a stream: which to fetch, and what the cache takes. The device's file is this one.
  */
+#include <fcntl.h>
 #include <ftw.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -158,6 +159,21 @@ static void a_file_on_the_host_is_not_fetched(void **state)
 	assert_true(cache_should_fetch(start_run(f)));
 }
 
+static void a_file_on_the_host_need_not_last(void **state)
+{
+	struct fixture *f = *state;
+	AUTO_FREE char *path = xasprintf("%s/program", f->directory);
+	AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+	struct dso *dso;
+
+	assert_true(write_full(fd, f->content.data, f->content.size));
+	f->file.path = binary_text(path);
+	dso = start_run(f);
+	assert_false(cache_should_fetch(dso));
+	assert_int_equal(ftruncate(fd, 100), 0);
+	assert_string_equal(own_name(dso), "own_name");
+}
+
 static void wrong_bytes_leave_nothing_behind(void **state)
 {
 	struct fixture *f = *state;
@@ -266,6 +282,7 @@ static void one_path_can_be_two_builds(void **state)
 
 UNIT_MAIN(cmocka_unit_test_setup_teardown(a_file_is_fetched_once, set_up, tear_down),
 	  cmocka_unit_test_setup_teardown(a_file_on_the_host_is_not_fetched, set_up, tear_down),
+	  cmocka_unit_test_setup_teardown(a_file_on_the_host_need_not_last, set_up, tear_down),
 	  cmocka_unit_test_setup_teardown(wrong_bytes_leave_nothing_behind, set_up, tear_down),
 	  cmocka_unit_test_setup_teardown(a_file_without_a_build_id_goes_by_its_inode, set_up,
 					  tear_down),
