@@ -10,14 +10,16 @@
 struct off_cpu_tracker {
 	struct map stretches; /* By tid. */
 	struct stretch *ended;
+ /* By tid, the time of a switch that came before its sample, as it does when times are equal. */
+ struct map early_preemptions;
 };
 
 void off_cpu_deinit(struct off_cpu_tracker *tracker);
 
 /* Copies the sample. End its thread's earlier stretch first. */
 void off_cpu_begin(struct off_cpu_tracker *tracker, const struct profile_sample *sample);
-/* These two do nothing for a thread that is not off the CPU. */
-void off_cpu_mark_preempted(struct off_cpu_tracker *tracker, uint32_t tid);
+void off_cpu_mark_preempted(struct off_cpu_tracker *tracker, uint32_t tid, uint64_t time);
+/* Does nothing for a thread that is not blocked. */
 void off_cpu_mark_woken(struct off_cpu_tracker *tracker, uint32_t tid,
 			const struct profile_sample *waker, bool in_interrupt);
 

@@ -288,7 +288,7 @@ static void follow_item(struct lane *lane, bool measures_off_cpu)
 		if (sample->state == CPU_ON)
 			lane->ready[0] = off_cpu_end(&lane->off_cpu, tid, sample->time);
 		else if (sample->state == CPU_OFF_RUNNABLE)
-			off_cpu_mark_preempted(&lane->off_cpu, tid);
+			off_cpu_mark_preempted(&lane->off_cpu, tid, sample->time);
 	} else if (sample->event->role == EVENT_WAKEUP) {
 		off_cpu_mark_woken(&lane->off_cpu, item->woken_tid, sample, item->in_interrupt);
 	} else {

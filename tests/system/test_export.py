@@ -1,0 +1,147 @@
+"""perfc export."""
+import gzip
+import json
+import os
+import pty
+import re
+import subprocess
+from collections import Counter
+from pathlib import Path
+
+from tests.harness import PERFC, folded, perfc, run, workload
+from tests.system.perfdata import MILLISECOND, Profile
+from tests.system.profiles import EPOCH, crew, lock_wait
+
+
+def two_events():
+    profile = Profile(("cpu-clock", "page-faults"))
+    return profile.sample("main;a", 3).sample("main;b", 2, period=5, event=1)
+
+
+def test_folded_is_sorted_and_has_one_line_for_a_stack():
+    profile = Profile()
+    profile.comm(101, "app")
+    profile.kernel()
+    profile.sample("main;z").sample(["main", "a;b"], 2).sample("main").sample("main;z", tid=101)
+    profile.sample("main;z;k_read").write()
+    assert perfc("export", "--format", "folded").stdout == (
+        "app;main 1\napp;main;a:b 2\napp;main;z 2\napp;main;z;k_read 1\n")
+
+
+def test_folded_never_adds_events_up():
+    two_events().write()
+    assert folded() == {"app;main;a": 3}
+    assert "--event chooses another" in perfc("export", "--format", "folded").stderr
+    assert folded("--event", "page-faults", "--weight", "period") == {"app;main;b": 10}
+    done = perfc("export", "--format", "folded", "--event", "cycles", code=1)
+    assert "only cpu-clock, page-faults" in done.stderr
+    lock_wait().write()
+    assert folded("--weight", "samples")["app;main;compute"] == 3
+
+
+def test_usage():
+    crew().write()
+    for options in [], ["--format", "svg"], ["--format", "pprof", "--weight", "period"]:
+        perfc("export", *options, code=2)
+    controller, terminal = pty.openpty()
+    done = run(PERFC, "export", "--format", "pprof", stdout=terminal, stderr=subprocess.PIPE,
+               capture_output=False, code=2)
+    os.close(controller)
+    os.close(terminal)
+    assert "not for a terminal" in done.stderr
+
+
+def test_output_goes_through_a_link_and_keeps_the_permissions():
+    crew().write()
+    Path("private").touch(0o600)
+    Path("link").symlink_to("private")
+    perfc("export", "--format", "folded", "-o", "link")
+    assert Path("link").is_symlink() and Path("private").stat().st_mode & 0o777 == 0o600
+    assert Path("private").read_text() == perfc("export", "--format", "folded").stdout
+
+
+def pprof(*options, export=()):
+    perfc("export", "--format", "pprof", "-o", "profile.pb.gz", *export)
+    done = run("go", "tool", "pprof", *options, "profile.pb.gz",
+               env={**os.environ, "HOME": os.getcwd(), "TZ": "UTC"})
+    return done.stdout
+
+
+def top(*options, **how):
+    """{function: (flat, cumulative)}"""
+    rows = re.findall(r"^ *(\S+) +\S+% +\S+% +(\S+) +\S+% +(.*)$",
+                      pprof("-top", "-nodefraction=0", *options, **how), re.MULTILINE)
+    return {name: (flat, cumulative) for flat, cumulative, name in rows if flat != "flat"}
+
+
+def test_go_reads_the_pprof():
+    crew().write()
+    assert top() == {"draw": ("2ms", "2ms"), "lex": ("1ms", "1ms"), "parse": ("1ms", "2ms"),
+                     "main": ("0", "2ms"), "run": ("0", "2ms")}
+    assert top("-sample_index=samples", "-tagfocus=thread=pool-1") == {"parse": ("1", "1"), "run": ("0", "1")}
+    raw = pprof("-raw")
+    assert "PeriodType: cpu nanoseconds" in raw and "Time: 2025-03-01 14:05:31" in raw
+    assert "Duration: 3s" in raw and gzip.decompress(Path("profile.pb.gz").read_bytes())
+
+
+def test_pprof_keeps_events_and_states_apart():
+    two_events().write()
+    assert top("-sample_index=page-faults_samples")["b"] == ("2", "2")
+    assert top()["a"] == ("3ms", "3ms")
+    lock_wait().write()
+    assert top("-tagfocus=waker=app") == {"lock": ("60ms", "60ms"), "run": ("0", "60ms")}
+    assert top("-tagfocus=state=runnable")["compute"] == ("7ms", "7ms")
+    assert top(export=["--include-pid", "1"]) == {}
+
+
+def firefox_threads(*options):
+    """The profile, and by thread name a list of (time, weight, stack, the leaf's category)."""
+    profile = json.loads(perfc("export", "--format", "firefox", *options).stdout)
+    threads = {}
+    for thread in profile["threads"]:
+        for table in thread.values():
+            if isinstance(table, dict):
+                assert {len(c) for c in table.values() if isinstance(c, list)} == {table["length"]}
+        stacks, samples = thread["stackTable"], thread["samples"]
+
+        def names(stack):
+            if stack is None:
+                return []
+            function = thread["frameTable"]["func"][stacks["frame"][stack]]
+            library = thread["resourceTable"]["lib"][thread["funcTable"]["resource"][function]]
+            assert profile["libs"][library]["path"]
+            name = thread["stringArray"][thread["funcTable"]["name"][function]]
+            return [*names(stacks["prefix"][stack]), name]
+
+        threads[thread["name"]] = [
+            (time, weight, ";".join(names(stack)),
+             profile["meta"]["categories"][stacks["category"][stack]]["name"])
+            for time, weight, stack in zip(
+                samples["time"], samples["weight"] or [1] * samples["length"], samples["stack"])]
+    assert len({thread["tid"] for thread in profile["threads"]}) == len(profile["threads"])
+    return profile, threads
+
+
+def test_firefox():
+    lock_wait().write()
+    profile, threads = firefox_threads()
+    assert profile["meta"]["startTime"] == (EPOCH * 10**9 + MILLISECOND) / MILLISECOND
+    assert threads["waiter"] == [(9, 60, "run;lock", "Blocked")]
+    assert threads["app"] == [(4, 1, "main;compute", "User"), (19, 7, "main;compute", "Runnable"),
+                              (79, 1, "main;compute", "User")]
+    two_events().write()
+    assert {name: len(samples) for name, samples in firefox_threads()[1].items()} == {
+        "app (cpu-clock)": 3, "app (page-faults)": 2}
+
+
+def test_inlined_functions_and_lines():
+    run("perf", "record", "-q", "-N", "--no-bpf-event", "-e", "cpu-clock:u", "-F", "2000",
+        "-o", "perf.data", "--call-graph", "dwarf", workload("phases.c"), "0.05", "0")
+    inlined = sum(count for stack, count in folded("--inline").items() if stack.endswith("mix;stir"))
+    assert inlined >= 50 and not any("stir" in stack for stack in folded())
+    assert top("-sample_index=samples")["stir (inline)"][0] == str(inlined)
+    assert re.search(r"stir \S*phases.c:\d+", pprof("-top", "-lines"))
+    stacks = Counter(s[2] for samples in firefox_threads()[1].values() for s in samples)
+    assert sum(count for stack, count in stacks.items() if stack.endswith("mix;stir")) == inlined
+    script = perfc("script", "--inline", "-F", "+srcline").stdout
+    assert re.search(r" stir \(inlined\)\n  phases.c:\d+\n\t.* mix\+0x", script)

@@ -1,0 +1,121 @@
+"""What the pipeline makes of a stack's frames: call sites, Java, ProGuard and removed methods."""
+from pathlib import Path
+
+import pytest
+
+from tests.harness import folded, perfc
+from tests.system.perfdata import BASE, STRIDE, USER, Profile
+from tests.system.profiles import CORPUS, Java, needs_corpus
+
+MAPPING = """\
+# compiler: R8
+com.example.Main -> a.a:
+    int count -> b
+    1:4:void start(int):10:13 -> b
+    void com.example.Util.help() -> c
+    void first() -> d
+    void second() -> d
+    void lambda$0() -> d
+      # {"id":"com.android.tools.r8.synthesized"}
+com.example.Main$$Lambda -> a.b:
+# {"id":"com.android.tools.r8.synthesized"}
+"""
+
+
+def shown(stack, *options):
+    Java().sample(stack).write()
+    only, = folded(*options)
+    return only.removeprefix("app;")
+
+
+@pytest.mark.parametrize("meta, caller", [({}, "ends_in_call"), ({"clockid": "perf"}, "next")])
+def test_return_addresses_become_call_sites_exactly_once(meta, caller):
+    profile = Profile(meta=meta)
+    for name in "ends_in_call", "next", "leaf":
+        profile.address(name)
+    leaf = BASE + 2 * STRIDE
+    profile.add(9, profile.pack("QIIQQIIQQ3Q", leaf, 100, 100, 5, 1, 0, 0, 1, 3, USER, leaf,
+                                BASE + STRIDE), 2)
+    profile.write()
+    perfc("report-sample", "--protobuf", "--show-callchain", "--remove-gaps", "0", "-o", "trace")
+    assert folded() == folded("-i", "trace") == {f"app;{caller};leaf": 1}
+
+
+@pytest.mark.parametrize("stack, expected", [
+    ("app:main;art:a;art:b;dex:A.run;art:c;dex:B.run;art:d", "main;A.run;B.run"),
+    ("app:main;art:a;app:f;dex:A.run", "main;a;f;A.run"),
+    ("art:gc;art:sweep", "gc;sweep"),
+    ("dex:A.run;oat:art_jni_trampoline;art:native;art:inner", "A.run;native"),
+    ("dex:A.run;jit:void A.run(int);jit:int B.run()", "A.run;int B.run()"),
+    ("dex:A.run;art:a;jit:A.run;jit:A.run", "A.run;A.run"),
+])
+def test_art_frames_are_hidden_and_jit_code_joins_its_method(stack, expected):
+    assert shown(stack) == expected
+    assert shown(stack, "--show-art-frames", "--no-merge-java-methods") == ";".join(
+        frame.partition(":")[2] for frame in stack.split(";"))
+
+
+def test_a_flat_view_still_skips_a_hidden_leaf():
+    Java().sample("dex:A.run;art:stub").sample("jit:B.run").sample("old:C.run").write()
+    lines = perfc("script", "-G", "-F", "ip,sym,dso").stdout.splitlines()
+    assert [line.split(None, 1)[1] for line in lines] == [
+        "A.run (/data/base.apk!/classes.dex)", "B.run ([JIT app cache])", "C.run ([JIT cache])"]
+
+
+@pytest.mark.parametrize("text", [
+    MAPPING, "\ufeff" + MAPPING.replace("\n", "  \r\n\r\n").replace(" -> ", "  ->\t"),
+    MAPPING.replace("    ", "")], ids=["plain", "windows", "unindented"])
+def test_proguard(text, monkeypatch):
+    Path("mapping.txt").write_bytes(text.encode())
+    stack = "app:a.a.b;dex:a.a.b;oat:a.a.c;dex:a.b.run;jit:void a.a.d(int);dex:a.a.kept;dex:z.z"
+    names = ["a.a.b", "com.example.Main.start", "com.example.Util.help",
+             "com.example.Main$$Lambda.run", "com.example.Main.second", "com.example.Main.kept",
+             "z.z"]
+    assert shown(stack, "--proguard-mapping-file", "mapping.txt") == ";".join(names)
+    monkeypatch.setenv("REMOVE_R8_SYNTHESIZED_FRAME", "1")
+    del names[3], names[1]
+    assert shown(stack, "--proguard-mapping-file", "mapping.txt", "--remove-method",
+                 r"Main\.start") == ";".join(names)
+
+
+def test_another_kind_of_file_is_no_mapping():
+    Java().write()
+    Path("notes.txt").write_text("some words\n")
+    for path in "notes.txt", "perf.data":
+        assert "not a ProGuard" in perfc("script", "--proguard-mapping-file", path, code=1).stderr
+
+
+@needs_corpus
+def test_proguard_on_a_real_app():
+    stack, = folded("-i", CORPUS / "perf_need_proguard_mapping.data", "--proguard-mapping-file",
+                    CORPUS / "proguard_mapping.txt")
+    assert "ImageGridFragment.onItemClick;" in stack
+    assert stack.endswith(";androidx.fragment.app.FragmentActivity.startActivityForResult")
+
+
+def test_removing_a_leaf_gives_the_sample_to_its_caller():
+    Profile().sample("main;wrap;malloc").sample("malloc").write()
+    assert folded("--remove-method", "wrap|malloc") == {"app;main": 1}
+    assert perfc("script", "-G", "-F", "ip,sym", "--remove-method", "^malloc$"
+                 ).stdout.split()[1:] == ["wrap"]
+
+
+@pytest.mark.parametrize("options, expected", [
+    ([], "unknown+0x1008;main;libc.so+0x8"), (["--show-ip"], "unknown[+1008];main;libc.so[+8]"),
+    (["--no-show-ip"], "unknown;main;unknown")])
+def test_addresses_without_a_symbol(options, expected):
+    assert shown("nowhere:;app:main;libc:?", *options) == expected
+    said = perfc("script").stderr
+    assert "100.0% of the samples have no name in /system/lib64/libc.so: " in said
+
+
+def test_a_pid_that_is_used_again_starts_afresh():
+    profile = Profile().sample("main")
+    profile.side(7, profile.pack("IIIIQ", 300, 100, 300, 100, profile.time))
+    profile.pid = 300
+    profile.sample("main")
+    profile.side(4, profile.pack("IIIIQ", 300, 100, 300, 100, profile.time))
+    profile.sample("main")
+    profile.side(7, profile.pack("IIIIQ", 300, 1, 300, 1, profile.time + 1), time=profile.time + 1)
+    profile.sample("main").write()
+    assert folded() == {"app;main": 3, "unknown;unknown+0x400008": 1}
