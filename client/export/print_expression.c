@@ -99,9 +99,12 @@ static bool read_element(const struct tracepoint_field *field, struct cursor raw
 	return true;
 }
 
-static bool read_length(const struct expression *call, struct cursor raw, uint64_t *value)
+static bool call_number(const struct expression *call, struct cursor raw, uint64_t *value)
 {
 	struct cursor array;
+
+	if (text_equal(call->text, "__builtin_expect") && call->operands.count)
+		return print_expression_number(call->operands.items[0], raw, value);
 
 	if (!text_ends_with(call->text, "dynamic_array_len") || !call->field ||
 	    !tracepoint_field_bytes(call->field, raw, &array))
@@ -120,7 +123,7 @@ bool print_expression_number(const struct expression *expression, struct cursor 
 	if (expression->kind == EXPRESSION_FIELD)
 		return tracepoint_field_number(expression->field, raw, value);
 	if (expression->kind == EXPRESSION_CALL)
-		return read_length(expression, raw, value);
+		return call_number(expression, raw, value);
 	if (!expression->operands.count || !print_expression_number(operands[0], raw, &first))
 		return expression->kind == EXPRESSION_NUMBER;
 	switch (expression->kind) {

@@ -137,7 +137,8 @@ static bool add_text(const struct printer *printer, const struct expression *exp
 		return add_call(printer, expression, out);
 	default:
 		/* Any other field is a pointer to text that stayed in the kernel. */
-		if (!bytes_of(printer, expression, &bytes) || expression->field->element_size != 1)
+		if (!bytes_of(printer, expression, &bytes) ||
+		    (expression->field->element_size != 1 && !expression->field->is_dynamic))
 			return false;
 		bytes_add(out, cursor_here(&bytes),
 			  strnlen((const char *)cursor_here(&bytes), cursor_left(&bytes)));

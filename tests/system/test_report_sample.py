@@ -105,9 +105,7 @@ def test_protoc_reads_the_records_and_switches_are_kept():
     kinds = trace_records("trace")
     assert [switch[1] for switch in kinds[6]] == [[0]] * 3 + [[1]] * 3
     assert [sample[5][0] for sample in kinds[1]] == [1, 0, 1, 1, 0]
-    data = Path("trace").read_bytes()
-    second = 16 + struct.unpack_from("<I", data, 12)[0]
-    record = data[second + 4:second + 4 + struct.unpack_from("<I", data, second)[0]]
+    record = records_of(Path("trace").read_bytes())[2][4:]
     text = run("protoc", f"-I{ROOT}/proto", "--decode=report_sample.Record", "report_sample.proto",
                input=record, encoding=None, errors=None).stdout.decode()
     assert "thread_id: 102" in text and text.count("callchain {") == 2
