@@ -354,7 +354,7 @@ const char *dso_why_unnamed(struct dso *dso)
 	case DSO_SYMBOL_MAP:
 		return "the runtime did not name this code";
 	default:
-		return "this code has no file; if a JIT compiler made it, have that write a perf map or a jitdump";
+		return locate_why_missing(dso);
 	}
 }
 

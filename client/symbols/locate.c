@@ -190,9 +190,22 @@ static void try_debuglink(struct search *search)
 		try_path(search, "%s/%s", *directory, search->link.name);
 }
 
+/* perf.data gives these mappings no kind, only the kernel's names for them. */
+static bool is_anonymous(const struct dso *dso)
+{
+	static const char *const prefixes[] = { "//anon", "[anon",     "[heap]",
+						"[stack", "/dev/zero", "/anon_hugepage" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
+		if (dso->key.kind == DSO_ELF && !dso->key.build_id.size &&
+		    text_after(dso->key.path, prefixes[i]))
+			return true;
+	return dso->key.kind == DSO_UNKNOWN;
+}
+
 static bool may_have_file(const struct dso *dso)
 {
-	return dso->key.kind == DSO_ELF || dso->key.kind == DSO_KERNEL ||
+	return (dso->key.kind == DSO_ELF && !is_anonymous(dso)) || dso->key.kind == DSO_KERNEL ||
 	       dso->key.kind == DSO_KERNEL_MODULE;
 }
 
@@ -279,6 +292,8 @@ bool locate_open(struct dso *dso, enum file_part part, struct binary *binary)
 const char *locate_why_missing(struct dso *dso)
 {
 	locate_on_host(dso);
+	if (is_anonymous(dso))
+		return "this code has no file; if a JIT compiler made it, have that write a perf map or a jitdump";
 	if (!may_have_file(dso))
 		return "it is not an ELF file";
 	if (dso->device.problem)

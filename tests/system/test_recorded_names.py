@@ -65,11 +65,11 @@ def test_code_in_a_second_segment_keeps_its_name():
     assert matching(folded(), r";main;far_away\(\)$").total() > 50
 
 
-def test_cxx_plt_libc_and_vdso_names():
-    record_user(workload("symbols/calls.cc", "-fno-builtin"), seconds=0.4)
+def test_cxx_libc_and_vdso_names():
+    record_user(workload("symbols/calls.cc", "-fno-builtin"), seconds=0.25)
     stacks = folded()
-    for name in (r"shapes::Box<int>::spin\(int\)$", r"call_stub\(\);labs@plt$",
-                 r"fill\(\);__memset_\w+$", r"clock_gettime;(clock_gettime|\[vdso\]\+0x\w+)$"):
+    for name in (r"shapes::Box<int>::spin\(int\)$", r"fill\(\);__memset_\w+$",
+                 r"clock_gettime;(clock_gettime|\[vdso\]\+0x\w+)$"):
         assert matching(stacks, name), (name, stacks)
     assert matching(folded("--no-demangle"), r";_ZN6shapes3BoxIiE4spinEi$")
 

@@ -263,6 +263,10 @@ def test_what_is_not_elf_has_a_reason(make, reason):
     assert reason in answer["why"] and reason in answer["why_no_source"]
 
 
+def test_anonymous_code_is_not_taken_for_a_missing_file():
+    assert "JIT" in ask("//anon", [0x1234])["why"]
+
+
 def test_truncated_and_corrupt_files_cost_only_their_names():
     original = build(*SHARED)
     content, load = original.read_bytes(), loads(original)[0]

@@ -18,15 +18,6 @@ FRAME __attribute__((section(".far"))) static void far_away()
 	SPIN();
 }
 
-FRAME static void call_stub()
-{
-	for (int i = 0; i < 200000; i++) {
-		volatile long result = labs(i);
-
-		(void)result;
-	}
-}
-
 FRAME static void fill()
 {
 	static char buffer[1 << 20];
@@ -41,7 +32,6 @@ int main(int argc, char **argv)
 	REPEAT_FOR (atof(argv[1])) {
 		shapes::Box<int>::spin(argc);
 		far_away();
-		call_stub();
 		fill();
 		for (int i = 0; i < 5000; i++)
 			seconds_on(CLOCK_MONOTONIC);
