@@ -43,6 +43,7 @@ void contents_deinit(struct contents *contents)
 {
 	input_file_close(&contents->input);
 	perfdata_info_deinit(&contents->info);
+	vec_deinit(&contents->sources);
 	vec_deinit(&contents->runs);
 	VEC_FOR_EACH (fd, &contents->descriptors)
 		close_fd(fd);

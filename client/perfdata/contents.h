@@ -13,9 +13,13 @@ struct order_key {
 	bool is_sample;
 };
 
+/* Kept small: a file of perf has one for each CPU and round. */
 struct run {
-	struct region region;
-	struct order_key first;
+	uint64_t start;
+	uint64_t end;
+	uint64_t first_time;
+	uint32_t source; /* Index into contents.sources. */
+	bool first_is_sample;
 };
 
 struct contents {
@@ -29,8 +33,9 @@ struct contents {
 	bool is_pipe;
 	bool lacks_features; /* The file is unfinished or cut short, and has been reported. */
 
+	VEC(struct region) sources; /* Where there are records. */
 	VEC(struct run) runs;
-	VEC(int) descriptors; /* Of the runs that lie in other files. */
+	VEC(int) descriptors; /* Of the sources that lie in other files. */
 };
 
 /* Reads the header, the events and the features. */

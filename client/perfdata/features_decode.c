@@ -1,5 +1,6 @@
 #include "client/perfdata/features.h"
 
+#include "common/base/text.h"
 #include "proto/record_file.pb-c.h"
 
 const char *feature_name(unsigned number)
@@ -79,11 +80,17 @@ bool feature_decode_build_id(struct perfdata_info *info, uint16_t misc, struct c
 	if (memcmp(id.bytes, none, sizeof none) == 0)
 		return true;
 
+	bool in_kernel = (misc & MISC_CPUMODE_MASK) == MISC_KERNEL;
+
+	/* perf lists the kernel under the path of its image, if it found one. */
+	if (in_kernel && text_after(text_basename(path), "vmlinu"))
+		path = PERFDATA_KERNEL_PATH;
+
 	struct perfdata_file *file = perfdata_file_at(info, path);
 
 	file->build_id = id;
-	if (!file->described && (misc & MISC_CPUMODE_MASK) == MISC_KERNEL)
-		file->kind = strstr(path, "[kernel.") || strstr(path, "vmlinux") ?
+	if (in_kernel && !file->described)
+		file->kind = text_equal(perfdata_plain_path(path), PERFDATA_KERNEL_PATH) ?
 				     PERFDATA_FILE_KERNEL :
 				     PERFDATA_FILE_KERNEL_MODULE;
 	return true;

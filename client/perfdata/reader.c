@@ -2,35 +2,13 @@
 
 #include <inttypes.h>
 
-#include "client/perfdata/contents.h"
 #include "client/perfdata/features.h"
+#include "client/perfdata/sorter.h"
 #include "common/base/text.h"
-
-#define READ_SIZE_MAX (128 * KIB)
-#define READ_SIZE_MIN ((size_t)256)
-#define BUFFER_BUDGET (8 * MIB)
-
-/* A run that has begun, with its next record read. */
-struct open_run {
-	struct framer framer;
-	struct frame frame;
-	struct order_key key;
-	uint64_t place; /* In the file's order, which settles ties. */
-};
-
-struct waiting_run {
-	struct order_key first;
-	uint32_t place;
-};
 
 struct perfdata_reader {
 	struct contents contents;
-	bool keeps_order; /* perfd wrote the records in the order in which to replay them. */
-
-	VEC(struct waiting_run) waiting; /* Sorted. */
-	size_t next_waiting;
-	VEC(struct open_run *) heap;
-	bool top_is_spent; /* Its record has been returned. */
+	struct sorter sorter;
 
 	/* From simpleperf's record that describes the next sample. */
 	bool has_unwinding_result;
@@ -43,19 +21,6 @@ struct perfdata_reader {
 	bool has_reported;
 };
 
-static bool comes_before(struct order_key a, uint64_t a_place, struct order_key b, uint64_t b_place)
-{
-	return order_key_less(a, b) || (!order_key_less(b, a) && a_place < b_place);
-}
-
-static int compare_waiting(const void *a, const void *b)
-{
-	const struct waiting_run *left = a, *right = b;
-
-	return comes_before(right->first, right->place, left->first, left->place) -
-	       comes_before(left->first, left->place, right->first, right->place);
-}
-
 static bool find_runs(struct perfdata_reader *reader, struct error *err)
 {
 	struct contents *contents = &reader->contents;
@@ -65,16 +30,16 @@ static bool find_runs(struct perfdata_reader *reader, struct error *err)
 
 	if (!is_plain && !contents_survey(contents, err))
 		return false;
-	/* An unfinished file has only now told who wrote it. */
-	reader->keeps_order = perfdata_meta(&contents->info, META_FORMAT);
-	if (reader->keeps_order) {
-		contents->runs.count = 0;
-		vec_push(&contents->runs, (struct run){ .region = contents->data });
+
+	/* An unfinished file has only now told who wrote it. perfd's order is the one to replay. */
+	bool keeps_order = perfdata_meta(info, META_FORMAT);
+
+	if (keeps_order) {
+		contents->sources.count = contents->runs.count = 0;
+		vec_push(&contents->sources, contents->data);
+		vec_push(&contents->runs, (struct run){ contents->data.start, contents->data.end });
 	}
-	for (uint32_t i = 0; i < contents->runs.count; i++)
-		vec_push(&reader->waiting,
-			 (struct waiting_run){ contents->runs.items[i].first, i });
-	vec_sort(&reader->waiting, compare_waiting);
+	sorter_init(&reader->sorter, contents);
 	return true;
 }
 
@@ -121,28 +86,18 @@ struct perfdata_reader *perfdata_reader_open(const char *path, perfdata_notice *
 		       NULL;
 }
 
-static void open_run_free(struct open_run *run)
-{
-	framer_deinit(&run->framer);
-	free(run);
-}
-
 void perfdata_reader_rewind(struct perfdata_reader *reader)
 {
-	VEC_FOR_EACH (run, &reader->heap)
-		open_run_free(*run);
-	reader->heap.count = reader->next_waiting = 0;
+	sorter_rewind(&reader->sorter);
 	reader->samples = reader->malformed = 0;
-	reader->top_is_spent = reader->has_unwinding_result = false;
+	reader->has_unwinding_result = false;
 }
 
 void perfdata_reader_free(struct perfdata_reader *reader)
 {
 	if (!reader)
 		return;
-	perfdata_reader_rewind(reader);
-	vec_deinit(&reader->heap);
-	vec_deinit(&reader->waiting);
+	sorter_deinit(&reader->sorter);
 	contents_deinit(&reader->contents);
 	free(reader);
 }
@@ -172,118 +127,12 @@ bool perfdata_reader_is_swapped(const struct perfdata_reader *reader)
 bool perfdata_reader_trailing(const struct perfdata_reader *reader, uint64_t offset, size_t size,
 			      struct bytes *out, struct error *err)
 {
-	const struct open_run *run = reader->heap.items[0];
-	struct region range = run->framer.region;
+	struct region range = sorter_trailing(&reader->sorter);
 
-	range.start -= run->frame.trailing_size - offset;
+	range.start += offset;
 	range.end = range.start + size;
 	return region_read(range, out) ||
 	       error_errno(err, "cannot read %s", reader->contents.input.name);
-}
-
-static bool is_earlier(const struct open_run *a, const struct open_run *b)
-{
-	return comes_before(a->key, a->place, b->key, b->place);
-}
-
-static void sift_down(struct open_run **heap, size_t count)
-{
-	struct open_run *run = heap[0];
-	size_t at = 0;
-
-	for (size_t child; (child = 2 * at + 1) < count; at = child) {
-		child += child + 1 < count && is_earlier(heap[child + 1], heap[child]);
-		if (!is_earlier(heap[child], run))
-			break;
-		heap[at] = heap[child];
-	}
-	heap[at] = run;
-}
-
-static void sift_up(struct open_run **heap, size_t at)
-{
-	struct open_run *run = heap[at];
-
-	for (; at && is_earlier(run, heap[(at - 1) / 2]); at = (at - 1) / 2)
-		heap[at] = heap[(at - 1) / 2];
-	heap[at] = run;
-}
-
-/* Returns 1 if the run has another record, 0 if not, and -1 on failure. */
-static int advance(struct perfdata_reader *reader, struct open_run *run, struct error *err)
-{
-	const struct contents *contents = &reader->contents;
-
-	if (reader->contents.runs.count > 1)
-		run->framer.read_size =
-			MAX(MIN(BUFFER_BUDGET / (reader->heap.count + 1), READ_SIZE_MAX),
-			    READ_SIZE_MIN);
-
-	enum frame_result result = framer_next(&run->framer, &run->frame);
-
-	if (LIKELY(result == FRAME_READ)) {
-		if (reader->keeps_order)
-			return 1;
-
-		struct order_key key = contents_key_of(contents, &run->frame);
-
-		if (key.time)
-			run->key = key;
-		return 1;
-	}
-	if (result == FRAME_FAILED) {
-		error_format_errno(err, "cannot read %s", contents->input.name);
-		return -1;
-	}
-	if (result != FRAME_END && !contents->lacks_features && !reader->has_reported)
-		contents_warn(contents,
-			      "is damaged or truncated at byte %" PRIu64 "; the rest is left out",
-			      run->framer.region.start);
-	return 0;
-}
-
-static bool advance_top(struct perfdata_reader *reader, struct error *err)
-{
-	struct open_run **heap = reader->heap.items;
-	int got = advance(reader, heap[0], err);
-
-	if (got <= 0) {
-		open_run_free(heap[0]);
-		heap[0] = heap[--reader->heap.count];
-	}
-	if (reader->heap.count > 1)
-		sift_down(heap, reader->heap.count);
-	return got >= 0;
-}
-
-/* A run gets its buffer only when its time has come, so few have one at once. */
-static bool open_due_runs(struct perfdata_reader *reader, struct error *err)
-{
-	while (reader->next_waiting < reader->waiting.count) {
-		const struct waiting_run *next = &reader->waiting.items[reader->next_waiting];
-		const struct open_run *top = reader->heap.count ? reader->heap.items[0] : NULL;
-
-		if (top && comes_before(top->key, top->place, next->first, next->place))
-			break;
-
-		struct open_run *run = NEW(struct open_run);
-		int got;
-
-		run->framer =
-			framer_make(reader->contents.runs.items[next->place].region, READ_SIZE_MAX);
-		run->key = next->first;
-		run->place = next->place;
-		reader->next_waiting++;
-		if ((got = advance(reader, run, err)) > 0) {
-			vec_push(&reader->heap, run);
-			sift_up(reader->heap.items, reader->heap.count - 1);
-			continue;
-		}
-		open_run_free(run);
-		if (got < 0)
-			return false;
-	}
-	return true;
 }
 
 static void take_unwinding_result(struct perfdata_reader *reader, struct cursor body)
@@ -388,15 +237,11 @@ static int reach_end(struct perfdata_reader *reader, struct error *err)
 int perfdata_reader_next(struct perfdata_reader *reader, struct perfdata_entry *entry,
 			 struct error *err)
 {
-	do {
-		bool spent = reader->top_is_spent;
+	const struct frame *frame;
+	int result;
 
-		reader->top_is_spent = false;
-		if ((spent && !advance_top(reader, err)) || !open_due_runs(reader, err))
-			return -1;
-		if (!reader->heap.count)
-			return reach_end(reader, err);
-		reader->top_is_spent = true;
-	} while (!decode(reader, &reader->heap.items[0]->frame, entry));
-	return 1;
+	while ((result = sorter_next(&reader->sorter, &frame, err)) > 0)
+		if (decode(reader, frame, entry))
+			return 1;
+	return result < 0 ? result : reach_end(reader, err);
 }

@@ -9,8 +9,7 @@
 #include "client/perfdata/features.h"
 
 #define READ_SIZE (128 * KIB)
-/* A run costs about 100 bytes. perf makes one for each CPU and round. */
-#define RUNS_MAX (1u << 18)
+#define RUNS_MAX (1u << 24)
 
 enum { UPDATE_NAME = 2 };
 
@@ -22,6 +21,7 @@ struct survey {
 
 	struct run run; /* The one that is growing. Its end is that of its last timed record. */
 	struct order_key last;
+	bool has_untimed_map; /* After that record. */
 };
 
 static bool take_attr(struct contents *contents, struct cursor body, struct error *err)
@@ -171,35 +171,51 @@ static bool take_tool_record(struct survey *survey, const struct frame *frame, s
 	return true;
 }
 
-static void end_run(struct survey *survey)
+static void end_run(struct survey *survey, struct order_key next)
 {
-	struct region *region = &survey->run.region;
+	struct run *run = &survey->run;
 
-	if (region->end > region->start)
-		vec_push(&survey->contents->runs, survey->run);
-	region->start = region->end;
+	if (run->end > run->start)
+		vec_push(&survey->contents->runs, *run);
+	run->start = run->end;
+	run->first_time = next.time;
+	run->first_is_sample = next.is_sample;
 }
 
 /*
  * Records without a time stay before the record that follows them, which is what they serve. Those
  * at the start of a region come before everything.
  */
-static void extend_run(struct survey *survey, struct order_key key, uint64_t start, uint64_t end)
+static void extend_run(struct survey *survey, const struct frame *frame, uint64_t start,
+		       uint64_t end)
 {
-	if (!key.time)
+	struct order_key key = contents_key_of(survey->contents, frame);
+
+	if (!key.time) {
+		survey->has_untimed_map |=
+			frame->header.type == RECORD_MMAP || frame->header.type == RECORD_MMAP2;
 		return;
-	if (!survey->last.time)
-		survey->run.region.end = start;
-	if (!survey->last.time || order_key_less(key, survey->last)) {
-		if (survey->contents->runs.count < RUNS_MAX) {
-			end_run(survey);
-			survey->run.first = key;
-		} else {
-			survey->is_disordered = true;
-		}
 	}
-	survey->run.region.end = end;
+	if (!survey->last.time)
+		survey->run.end = start;
+	if (!survey->last.time || order_key_less(key, survey->last)) {
+		if (survey->contents->runs.count < RUNS_MAX)
+			end_run(survey, key);
+		else
+			survey->is_disordered = true;
+	}
+	survey->run.end = end;
 	survey->last = key;
+	survey->has_untimed_map = false;
+}
+
+/* 'perf record --overwrite' describes the processes after their samples. */
+static void end_last_run(struct survey *survey, uint64_t end)
+{
+	if (survey->has_untimed_map)
+		end_run(survey, (struct order_key){ 0 });
+	survey->run.end = end;
+	end_run(survey, (struct order_key){ 0 });
 }
 
 static void report_end(const struct contents *contents, enum frame_result result,
@@ -221,15 +237,15 @@ static bool survey_plain(struct survey *survey, struct region *region, struct er
 	enum frame_result result;
 	struct frame frame;
 
-	survey->run = (struct run){ .region = *region };
-	survey->run.region.end = region->start;
+	survey->run = (struct run){ region->start, region->start,
+				    .source = (uint32_t)survey->contents->sources.count };
+	vec_push(&survey->contents->sources, *region);
 	survey->last = (struct order_key){ 0 };
 	while ((result = framer_next(&framer, &frame)) == FRAME_READ) {
 		uint32_t type = frame.header.type;
 
 		if (type < RECORD_FIRST_TOOL_TYPE)
-			extend_run(survey, contents_key_of(survey->contents, &frame), region->start,
-				   framer.region.start);
+			extend_run(survey, &frame, region->start, framer.region.start);
 		else if (type == RECORD_COMPRESSED || type == RECORD_COMPRESSED2)
 			break;
 		else if (!take_tool_record(survey, &frame, framer.region, err))
@@ -238,8 +254,7 @@ static bool survey_plain(struct survey *survey, struct region *region, struct er
 	}
 	if (result == FRAME_FAILED)
 		return error_errno(err, "reading failed");
-	survey->run.region.end = region->start;
-	end_run(survey);
+	end_last_run(survey, region->start);
 	report_end(survey->contents, result, *region);
 	if (result != FRAME_READ)
 		region->start = region->end;

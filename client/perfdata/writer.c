@@ -28,7 +28,7 @@ struct perfdata_writer {
 	struct bytes pending;
 	struct bytes *kept_features[PERFDATA_FEATURE_COUNT];
 
-	bool takes_notes;
+	bool takes_notes; /* Of names, too: it is a recording, which may never be finished. */
 	VEC(struct noted_file) noted_files;
 	struct bytes noted_meta;
 };
@@ -188,14 +188,15 @@ static void note_changed_meta(struct perfdata_writer *writer, struct bytes *out)
 static void flush(struct perfdata_writer *writer)
 {
 	AUTO(bytes_deinit) struct bytes notes = { 0 };
+	bool is_first = writer->size == writer->data_offset;
 
-	if (writer->takes_notes) {
+	if (writer->takes_notes || is_first)
 		note_changed_meta(writer, &notes);
-		if (writer->size == writer->data_offset)
-			note_fixed_features(writer->info, &notes);
+	if (is_first)
+		note_fixed_features(writer->info, &notes);
+	if (writer->takes_notes)
 		note_new_files(writer, &notes);
-		append(writer, &notes);
-	}
+	append(writer, &notes);
 	append(writer, &writer->pending);
 }
 

@@ -225,6 +225,45 @@ static bool write_sample(struct rewrite *rewrite, struct lane *lane,
 	       perfdata_writer_write(rewrite->writer, &lane->entry, err);
 }
 
+static void follow_sleepers(struct lane *lane, const struct record *record, enum event_role role)
+{
+	uint32_t type = record->header.type;
+	bool is_switch = type == RECORD_SWITCH || type == RECORD_SWITCH_CPU_WIDE;
+
+	if (type == RECORD_SAMPLE && role == EVENT_OFF_CPU && record->pid)
+		map_put_number(&lane->sleepers, record->tid, record->pid);
+	else if ((type == RECORD_SAMPLE && role == EVENT_PLAIN) ||
+		 (is_switch && !(record->header.misc & MISC_SWITCH_OUT)))
+		map_remove(&lane->sleepers, record->tid);
+}
+
+static bool returns_later(const struct rewrite *rewrite, const struct lane *ended, uint32_t tid)
+{
+	VEC_FOR_EACH (lane, &rewrite->lanes)
+		if (lane->first_time + lane->shift > ended->time && map_get(&lane->tasks, tid))
+			return true;
+	return false;
+}
+
+/* Or the gap before a later input, in which nobody was looking, would count as time off the CPU. */
+bool rewrite_end_lane(struct rewrite *rewrite, const struct lane *lane, struct error *err)
+{
+	MAP_FOR_EACH (slot, &lane->sleepers) {
+		struct perfdata_entry entry = {
+			.record = { .header.type = RECORD_SWITCH,
+				    .pid = lane_task(lane,
+						     map_get_number(&lane->sleepers, slot->key)),
+				    .tid = lane_task(lane, (uint32_t)slot->key),
+				    .time = lane->time },
+		};
+
+		if (returns_later(rewrite, lane, entry.record.tid) &&
+		    !perfdata_writer_write(rewrite->writer, &entry, err))
+			return false;
+	}
+	return true;
+}
+
 bool rewrite_record(struct rewrite *rewrite, struct lane *lane, struct error *err)
 {
 	struct perfdata_entry *entry = &lane->entry;
@@ -239,6 +278,8 @@ bool rewrite_record(struct rewrite *rewrite, struct lane *lane, struct error *er
 		bytes_add(&lane->unwinding_result, entry->body.data, entry->body.size);
 		return true;
 	}
+	if (lane->info->trace_offcpu)
+		follow_sleepers(lane, record, event->role);
 	entry->event = lane->new_events.items[entry->event];
 	record->id = lane_id(lane, record->id);
 	record->pid = lane_task(lane, record->pid);

@@ -30,6 +30,7 @@ static void lane_deinit(struct lane *lane)
 	vec_deinit(&lane->new_files);
 	bytes_deinit(&lane->unwinding_result);
 	address_space_deinit(&lane->kernel);
+	map_deinit(&lane->sleepers);
 }
 
 static void rewrite_deinit(struct rewrite *rewrite)
@@ -118,7 +119,8 @@ static bool copy_records(struct rewrite *rewrite, struct rewrite_result *result,
 		result->samples += lane->entry.record.header.type == RECORD_SAMPLE;
 		if (lane->machine && rewrite_unwind(rewrite, lane))
 			result->unwound[lane->entry.stack_end]++;
-		if (!rewrite_record(rewrite, lane, err) || !load_entry(lane, err))
+		if (!rewrite_record(rewrite, lane, err) || !load_entry(lane, err) ||
+		    (!lane->has_entry && !rewrite_end_lane(rewrite, lane, err)))
 			return false;
 	}
 	VEC_FOR_EACH (lane, &rewrite->lanes)

@@ -31,6 +31,7 @@ struct lane {
 	uint64_t time; /* Its place among the other inputs' records, on the output's clock. */
 	struct bytes unwinding_result; /* simpleperf's record, held until its sample comes. */
 	struct address_space kernel;
+	struct map sleepers; /* By tid: the pid of each thread that is off the CPU. */
 
 	/* Only for unwinding. */
 	struct machine *machine;
@@ -90,6 +91,8 @@ void rewrite_combine_features(struct rewrite *rewrite);
 
 /* records.c: writes lane->entry, in the output's terms. */
 bool rewrite_record(struct rewrite *rewrite, struct lane *lane, struct error *err);
+/* After its last record. */
+bool rewrite_end_lane(struct rewrite *rewrite, const struct lane *lane, struct error *err);
 
 /* unwinding.c: give it every record. It returns whether it has unwound this one. */
 bool rewrite_unwind(struct rewrite *rewrite, struct lane *lane);

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.harness import assert_stacks, folded, perfc, run, workload
+from tests.harness import PERFC, assert_stacks, folded, perfc, run, workload
 from tests.system.perfdata import MILLISECOND, Profile, counts, report, take_apart
 from tests.system.test_perfdata_reading import PERF_RECORD
 
@@ -59,6 +59,16 @@ def test_two_kernels_at_one_address():
         profile.sample(["main", name], 3)
     merge(first, second)
     assert folded() == {"app;main;k_one": 3, "app;main;k_two": 3}
+
+
+def test_the_gap_between_inputs_is_no_time_off_the_cpu():
+    events, meta = ("cpu-clock", "sched:sched_switch"), {"trace_offcpu": "true"}
+    first, second = Profile(events, meta=meta), Profile(events, meta=meta)
+    first.sample("sleep", event=1, extra=bytes(8)).sample("work", 5, tid=101)
+    second.time += 60 * 10**9
+    merge(first, second.sample("work"))
+    assert counts("symbol", value="event_count") == {"sleep": 5 * MILLISECOND,
+                                                     "work": 6 * MILLISECOND}
 
 
 def test_events_are_matched_by_what_they_are():
@@ -118,6 +128,17 @@ def test_a_failure_leaves_the_output_and_a_link_stays_a_link():
     assert Path("perf.data").is_symlink() and folded("-i", "kept") == {"app;f": 1}
     assert sorted(os.listdir()) == ["0.data", "1.data", "kept", "perf.data"]
     assert "-o" in perfc("merge", code=2).stderr
+
+
+def test_a_fifo_and_a_device_get_the_file_and_stay_what_they_are(spawn):
+    Profile().sample("f").write()
+    os.mkfifo("fifo")
+    reader = spawn(PERFC, "export", "--format", "folded", "-i", "fifo")
+    perfc("merge", "-o", "fifo")
+    assert reader.stdout.read() == "app;f 1\n" and Path("fifo").is_fifo()
+    perfc("merge", "-o", "/dev/null")
+    assert Path("/dev/null").is_char_device()
+    assert "No space" in perfc("merge", "-o", "/dev/full", code=1).stderr
 
 
 def test_perf_reads_a_merge_of_layouts_that_differ():

@@ -48,6 +48,15 @@ def test_each_mode_of_perf_gives_the_samples_that_perf_finds(mode):
         assert matching(folded(), "main;outer;work;hot$").total() > 0.8 * events[0]["samples"]
 
 
+def test_perf_with_a_ring_that_is_written_backwards_and_maps_that_come_last(spawn):
+    target = spawn(workload("chain.c"), 20)
+    target.stdout.readline()
+    perf = spawn(*PERF_RECORD, "-e", "cpu-clock:u", "--overwrite", "-p", target.pid, "--",
+                 workload("chain.c"), "0.1")
+    assert perf.wait() == 0
+    assert next(iter(counts("comm,symbol"))) == ("chain", "hot")
+
+
 def test_pipe_mode_from_a_pipe_and_from_a_file():
     with open("piped.data", "wb") as file:
         run(*PERF_RECORD, "-e", "cpu-clock:u,task-clock:u", "-z", "-o", "-", workload("chain.c"),
