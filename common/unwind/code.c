@@ -19,7 +19,8 @@ struct path {
 	struct term values[ROLE_COUNT];
 	struct term stored_at[ROLE_COUNT];
 	struct term stored[ROLE_COUNT];
-	struct term sp_at_call;
+	unsigned calls;
+	struct term sp_at_call; /* The highest. */
 	bool entered_since_call; /* It has passed what looks like the start of a function. */
 };
 
@@ -111,9 +112,14 @@ static void apply(struct path *path, struct effect effect)
 
 static void pass_call(struct path *path)
 {
+	struct term sp = path->values[ROLE_SP], highest = path->sp_at_call;
+
 	path->values[ROLE_LINK].kind = TERM_UNKNOWN;
-	path->sp_at_call = path->values[ROLE_SP];
-	path->entered_since_call = false;
+	path->calls++;
+	if (highest.kind != TERM_SUM || (sp.base == highest.base && sp.offset >= highest.offset)) {
+		path->sp_at_call = sp;
+		path->entered_since_call = false;
+	}
 }
 
 static struct place place_of(struct term value, enum role role, struct term cfa)
@@ -169,6 +175,19 @@ static void fork_to(struct search *search, const struct path *path, uint32_t tar
 	}
 }
 
+/* Any call may be one that never returns, so the way with the fewest is the surest. */
+static struct path take_fork(struct search *search)
+{
+	struct path *best = &search->forks[search->fork_count - 1], taken;
+
+	for (size_t i = search->fork_count; i-- > 0;)
+		if (search->forks[i].calls < best->calls)
+			best = &search->forks[i];
+	taken = *best;
+	*best = search->forks[--search->fork_count];
+	return taken;
+}
+
 /* Moves the path past its next instruction, and returns that one's flow. */
 static enum flow advance(struct search *search, struct path *path)
 {
@@ -210,6 +229,10 @@ static bool reaches_return(struct search *search, struct path *path)
 			break;
 		case FLOW_CALL:
 			pass_call(path);
+			if (search->fork_count == 0 || search->fork_count == FORKS_MAX)
+				break;
+			search->forks[search->fork_count++] = *path;
+			*path = take_fork(search);
 			break;
 		case FLOW_RETURN:
 			return true;
@@ -237,7 +260,7 @@ bool code_infer_rule(const struct code *code, const struct machine *machine,
 		pass_call(&path);
 	fork_to(&search, &path, position.address);
 	while (!found && search.fork_count > 0) {
-		path = search.forks[--search.fork_count];
+		path = take_fork(&search);
 		found = reaches_return(&search, &path) && conclude(&path, machine, rule);
 	}
 	*work += search.steps;
