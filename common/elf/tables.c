@@ -7,6 +7,9 @@
 #define TABLE_LIMIT (1024 * MIB)
 #define DYNAMIC_LIMIT (256 * KIB)
 #define HASH_LIMIT (64 * MIB)
+#define SEARCH_STEP (48 * KIB) /* A multiple of either size of symbol. */
+#define SEARCH_LIMIT (32 * MIB)
+#define SPELLINGS_MAX 8
 #define HASH_CHAIN_MAX 65536
 
 bool elf_dynamic_find(const struct elf_file *elf, const struct elf_source *source,
@@ -150,6 +153,68 @@ void elf_symbols_deinit(struct elf_symbols *symbols)
 	bytes_deinit(&symbols->entries);
 	bytes_deinit(&symbols->names);
 	symbols->count = 0;
+}
+
+/* The places in a string table where a name is spelt. It may also be the end of a longer one. */
+struct spellings {
+	uint64_t offsets[SPELLINGS_MAX];
+	size_t count;
+};
+
+static bool load_step(const struct elf_source *source, const struct elf_section *table, uint64_t at,
+		      size_t overlap, struct bytes *piece)
+{
+	return at < MIN(table->size, SEARCH_LIMIT) &&
+	       elf_source_load(source, table->file_offset + at,
+			       MIN(table->size - at, SEARCH_STEP + overlap), SIZE_MAX, piece, NULL);
+}
+
+static struct spellings find_spellings(const struct elf_source *source,
+				       const struct elf_section *names, const char *name)
+{
+	AUTO(bytes_deinit) struct bytes piece = { 0 };
+	struct spellings found = { 0 };
+	size_t length = strlen(name);
+
+	for (uint64_t at = 0; load_step(source, names, at, length, &piece); at += SEARCH_STEP) {
+		const uint8_t *hit = piece.data, *end = piece.data + piece.size;
+
+		while (found.count < SPELLINGS_MAX &&
+		       (hit = memmem(hit, (size_t)(end - hit), name, length + 1)))
+			found.offsets[found.count++] = at + (uint64_t)(hit++ - piece.data);
+	}
+	return found;
+}
+
+static bool find_in_table(const struct elf_file *elf, const struct elf_source *source,
+			  enum elf_section_type type, const char *name, uint64_t *value)
+{
+	AUTO(bytes_deinit) struct bytes piece = { 0 };
+	struct elf_section entries, names;
+	struct spellings spellings;
+	struct elf_symbol symbol;
+
+	if (!locate_symbols(elf, source, type, &entries, &names))
+		return false;
+	spellings = find_spellings(source, &names, name);
+	for (uint64_t at = 0; spellings.count && load_step(source, &entries, at, 0, &piece);
+	     at += SEARCH_STEP)
+		for (struct cursor c = bytes_cursor(&piece);
+		     elf_decode_symbol(elf_file_header(elf), &c, &symbol);)
+			for (size_t i = 0; i < spellings.count; i++)
+				if (symbol.name_offset == spellings.offsets[i] &&
+				    symbol.section != ELF_SECTION_UNDEFINED) {
+					*value = symbol.value;
+					return true;
+				}
+	return false;
+}
+
+bool elf_symbol_find(const struct elf_file *elf, const struct elf_source *source, const char *name,
+		     uint64_t *value)
+{
+	return find_in_table(elf, source, SECTION_DYNSYM, name, value) ||
+	       find_in_table(elf, source, SECTION_SYMTAB, name, value);
 }
 
 bool elf_relocations_read(elf_relocations *relocations, const struct elf_file *elf,

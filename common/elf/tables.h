@@ -21,6 +21,9 @@ bool elf_symbols_read(struct elf_symbols *symbols, const struct elf_file *elf,
 /* False past the last one. The name points into `symbols->names`. */
 bool elf_symbols_get(const struct elf_symbols *symbols, size_t index, struct elf_symbol *symbol);
 void elf_symbols_deinit(struct elf_symbols *symbols);
+/* The value of one defined symbol. It reads in small pieces, however large the tables are. */
+bool elf_symbol_find(const struct elf_file *elf, const struct elf_source *source, const char *name,
+		     uint64_t *value);
 
 typedef VEC(struct elf_relocation) elf_relocations;
 

@@ -90,12 +90,19 @@ bool frame_is_code(const struct frame *frame, uint64_t return_address)
 /* A stack grows down, but a rule that does not count from sp may lead to another stack. */
 static bool check_progress(struct frame *frame, uint64_t sp, bool from_sp)
 {
-	if (sp > frame->sp || (sp == frame->sp && (frame->exact || frame->slot)))
+	if (sp >= frame->sp)
 		return true;
-	if (!from_sp && sp >= LOWEST_STACK_ADDRESS && sp < frame->sp &&
+	if (!from_sp && sp >= LOWEST_STACK_ADDRESS &&
 	    unwind_request_memory(frame->request, sp).size <= frame->sp - sp)
 		return true;
 	return frame_fail(frame, STACK_BAD_FRAME);
+}
+
+/* A caller that takes no room on the stack must have kept its return address in a register. */
+static bool check_no_loop(struct frame *frame, uint64_t sp, uint64_t pc, uint64_t slot)
+{
+	return sp != frame->sp || frame->exact || (!slot && pc != frame->pc) ||
+	       frame_fail(frame, STACK_BAD_FRAME);
 }
 
 /*
@@ -126,6 +133,7 @@ static bool find_short_base(struct frame *frame, const struct short_rule *rule, 
 bool frame_step_short(struct frame *frame, const struct short_rule *rule)
 {
 	const struct machine *machine = frame->machine;
+	bool in_register = rule->kind == SHORT_LEAF;
 	uint64_t base, cfa, slot, pc;
 
 	if (!find_short_base(frame, rule, &base))
@@ -133,21 +141,20 @@ bool frame_step_short(struct frame *frame, const struct short_rule *rule)
 	cfa = (base + (uint64_t)rule->cfa_offset) & machine->data_mask;
 	slot = (base + (uint64_t)rule->return_offset) & machine->data_mask;
 	if (!check_progress(frame, cfa, rule->kind != SHORT_FROM_FP) ||
-	    !(rule->kind == SHORT_LEAF ? frame_register(frame, machine->link, &pc) :
-					 frame_read(frame, slot, machine->word_size, &pc)))
+	    !(in_register ? frame_register(frame, machine->link, &pc) :
+			    frame_read(frame, slot, machine->word_size, &pc)) ||
+	    !check_no_loop(frame, cfa, pc, in_register ? 0 : slot))
 		return false;
 	frame->known = (frame->known & register_bit(machine->fp)) | register_bit(machine->sp);
 	if (rule->fp_offset == SHORT_FP_LOST) {
 		frame->known = register_bit(machine->sp);
 		frame->fp_slot = 0;
-	} else if (rule->fp_offset != SHORT_FP_SAME &&
-		   slot + (uint64_t)rule->fp_offset >=
-			   MIN(frame->sp, cfa - 2 * machine->word_size)) {
+	} else if (rule->fp_offset != SHORT_FP_SAME) {
 		frame->fp_slot = slot + (uint64_t)rule->fp_offset;
 	}
 	frame->pc = pc & frame->code_mask;
 	frame->exact = false;
-	frame->slot = rule->kind == SHORT_LEAF ? 0 : slot;
+	frame->slot = in_register ? 0 : slot;
 	frame->sp = cfa;
 	return true;
 }
@@ -248,7 +255,8 @@ bool frame_step(struct frame *frame, const struct rule *rule)
 		return false;
 	sp &= machine->data_mask;
 	if ((!interrupts && !check_progress(frame, sp, from_sp)) ||
-	    !recover(frame, rule, cfa, rule->return_register, &pc, &slot))
+	    !recover(frame, rule, cfa, rule->return_register, &pc, &slot) ||
+	    !check_no_loop(frame, sp, pc, slot))
 		return false;
 	recover_all(frame, rule, cfa);
 	/* A call overwrites the link register, so the caller's own is not to be had from here. */

@@ -45,24 +45,25 @@ static void add_span(span_list *list, uint64_t start, uint64_t size)
 					      (uint32_t)(start + MIN(size, UINT32_MAX - start)) });
 }
 
+static void add_load(struct unwind_image *image, struct elf_load load)
+{
+	if (image->loads.count == SEGMENTS_MAX)
+		return;
+	image->base = image->loads.count ? MIN(image->base, load.address) : load.address;
+	vec_push(&image->loads, load);
+}
+
 /* A code segment may also hold constants, which sections tell apart. */
 static void find_code(struct loader *loader)
 {
 	struct unwind_image *image = loader->image;
 	size_t count;
-	const struct elf_load *loads = elf_file_loads(loader->elf, &count);
-	const struct elf_section *sections;
+	const struct elf_section *sections = elf_file_sections(loader->elf, &count);
 
-	image->base = UINT64_MAX;
-	for (size_t i = 0; i < MIN(count, SEGMENTS_MAX); i++) {
-		vec_push(&image->loads, loads[i]);
-		image->base = MIN(image->base, loads[i].address);
-	}
 	VEC_FOR_EACH (load, &image->loads)
 		add_span(&loader->segments, load->address - image->base, load->size);
 	span_list_sort(&loader->segments);
 
-	sections = elf_file_sections(loader->elf, &count);
 	for (size_t i = 0; i < count; i++)
 		if (sections[i].flags & SECTION_CODE)
 			add_span(&loader->gaps, sections[i].address - image->base,
@@ -209,28 +210,55 @@ static void find_entry(struct loader *loader)
 		image->entry = (struct span){ (uint32_t)start, (uint32_t)start + ENTRY_CODE_SIZE };
 }
 
-struct unwind_image *unwind_image_load(const struct elf_file *elf, const struct elf_source *source)
+static struct unwind_image *image_for(const struct elf_file *elf)
 {
-	struct unwind_image *image =
-		image_new(elf_file_header(elf)->big_endian ? ARCH_UNKNOWN : elf_file_arch(elf));
-	AUTO(loader_deinit) struct loader loader = { image, elf, source };
-
-	if (image->machine) {
-		find_code(&loader);
-		find_entry(&loader);
-		load_tables(&loader);
-		load_code(&loader);
-	}
-	return image;
+	return image_new(elf_file_header(elf)->big_endian ? ARCH_UNKNOWN : elf_file_arch(elf));
 }
 
-struct unwind_image *unwind_image_from_code(enum arch arch, const void *code, size_t size)
+struct unwind_image *unwind_image_load(const struct elf_file *elf, const struct elf_source *source)
+{
+	AUTO(loader_deinit) struct loader loader = { image_for(elf), elf, source };
+	size_t count;
+	const struct elf_load *loads = elf_file_loads(elf, &count);
+
+	if (!loader.image->machine)
+		return loader.image;
+	for (size_t i = 0; i < count; i++)
+		add_load(loader.image, loads[i]);
+	find_code(&loader);
+	find_entry(&loader);
+	load_tables(&loader);
+	load_code(&loader);
+	return loader.image;
+}
+
+struct unwind_image *unwind_image_load_generated(const struct elf_file *elf,
+						 const struct elf_source *source)
+{
+	AUTO(loader_deinit) struct loader loader = { image_for(elf), elf, source };
+	size_t count;
+	const struct elf_section *sections = elf_file_sections(elf, &count);
+
+	for (const struct elf_section *at = sections; count--; at++)
+		if (at->flags & SECTION_CODE)
+			add_load(loader.image,
+				 (struct elf_load){ at->address, at->address, at->size });
+	find_code(&loader);
+	if (loader.image->machine && (load_cfi_section(&loader, CFI_DEBUG_FRAME, elf, source) ||
+				      load_cfi_section(&loader, CFI_EH_FRAME, elf, source)))
+		return loader.image;
+	unwind_image_free(loader.image);
+	return NULL;
+}
+
+struct unwind_image *unwind_image_from_code(enum arch arch, uint64_t address, const void *code,
+					    size_t size)
 {
 	struct unwind_image *image = image_new(arch);
 
 	size = MIN(size, CODE_LIMIT);
 	image->mostly_thumb = true;
-	vec_push(&image->loads, (struct elf_load){ .size = size });
+	add_load(image, (struct elf_load){ address, address, size });
 	bytes_add(&image->code.bytes, code, size);
 	add_span(&image->code.pieces, 0, size);
 	return image;

@@ -127,7 +127,7 @@ static bool by_planted_address(const struct query *query)
 	       span_list_find(functions, address - PADDING_MAX) && make_root(query, RULE_PLANTED);
 }
 
-static bool by_thread_exit(const struct query *query)
+static bool by_root_landmark(const struct query *query)
 {
 	return code_find_landmark(&query->image->code, query->image->machine,
 				  query->position.address, query->position.exact) &&
@@ -152,7 +152,7 @@ void unwind_image_rule(const struct unwind_image *image, struct code_position po
 	else /* A sample does not tell the instruction set. */
 		query.position.thumb = image->mostly_thumb || position.address % 4;
 	if (!by_landmark(&query) && !by_go_table(&query) && !by_cfi(&query) && !by_exidx(&query) &&
-	    !by_planted_address(&query) && !by_thread_exit(&query) && !by_code(&query) &&
+	    !by_planted_address(&query) && !by_root_landmark(&query) && !by_code(&query) &&
 	    !by_entry(&query))
 		*rule = (struct rule){ .kind = RULE_NONE };
 }

@@ -17,7 +17,7 @@ struct signal_context {
 struct landmark {
 	const char *code;
 	uint8_t size;
-	const struct signal_context *context; /* A sigreturn call; if NULL, the end of a thread. */
+	const struct signal_context *context; /* A sigreturn call; if NULL, a stack's root. */
 	uint8_t call_offset; /* Of the system call instruction. */
 };
 

@@ -18,6 +18,8 @@ static const struct landmark landmarks[] = {
 	LANDMARK("\xb8\x77\x00\x00\x00\xcd\x80", &popped_context, 5),
 	/* mov $SYS_rt_sigreturn, %eax; int $0x80 */
 	LANDMARK("\xb8\xad\x00\x00\x00\xcd\x80", &context, 5),
+	/* Where glibc ends a coroutine: lea (%esp,%ebx,4), %esp; cmpl $0, (%esp) */
+	LANDMARK("\x8d\x24\x9c\x83\x3c\x24\x00", NULL, 3),
 	{ 0 },
 };
 

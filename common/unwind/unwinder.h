@@ -25,10 +25,14 @@ struct unwind_image;
  */
 struct unwind_image *unwind_image_load(const struct elf_file *elf, const struct elf_source *source);
 /*
- * For code that has no file, as a JIT compiler's: rules are then read from the instructions. File
- * offset 0 of a mapping stands for the first byte. The code is copied.
+ * These are for generated code, whose mappings must have their address for a file offset. The first
+ * takes an ELF file that describes the code without holding it, and gives NULL if that has no
+ * tables. The second copies the code, to read rules from its instructions.
  */
-struct unwind_image *unwind_image_from_code(enum arch arch, const void *code, size_t size);
+struct unwind_image *unwind_image_load_generated(const struct elf_file *elf,
+						 const struct elf_source *source);
+struct unwind_image *unwind_image_from_code(enum arch arch, uint64_t address, const void *code,
+					    size_t size);
 /* It grows as rules are made, by at most 1 MiB. */
 size_t unwind_image_memory(const struct unwind_image *image);
 /* Allowed between any two stacks, even while the file is still mapped. */

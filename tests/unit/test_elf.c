@@ -152,6 +152,7 @@ static void tables_are_found_in_every_form_of_file(void **state)
 		elf_relocations relocations = { 0 };
 		char text[BUILD_ID_TEXT_SIZE];
 		struct elf_symbol symbol;
+		uint64_t value;
 		size_t count;
 
 		assert_non_null(elf);
@@ -165,6 +166,8 @@ static void tables_are_found_in_every_form_of_file(void **state)
 		assert_true(symbol.value == 0x1234 && symbol.size == 56 && symbol.section == 7);
 		assert_true(symbol.type == ELF_SYMBOL_FUNCTION &&
 			    symbol.binding == ELF_BINDING_WEAK);
+		assert_true(elf_symbol_find(elf, &source, "work", &value) && value == 0x1234);
+		assert_false(elf_symbol_find(elf, &source, "ork", &value));
 		assert_true(elf_relocations_read_plt(&relocations, elf, &source, NULL));
 		assert_int_equal(relocations.count, 1);
 		assert_true(relocations.items->address == 0x4018 && relocations.items->type == 7);

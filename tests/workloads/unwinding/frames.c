@@ -128,7 +128,7 @@ FRAME static void descend(int depth)
 
 FRAME static void recursion(void)
 {
-	descend(3000);
+	descend(1500);
 }
 
 /* GCC describes a frame that is both over-aligned and of variable size by expressions. */

@@ -1,0 +1,190 @@
+#include "daemon/worker/jit/gdb_list.h"
+
+#include "common/elf/debug_info.h"
+#include "common/elf/tables.h"
+
+#define DESCRIPTOR_SIZE_MAX 56
+#define ENTRY_SIZE_MAX 48
+#define FILE_SIZE_MAX (8 * MIB)
+#define HASHED_SIZE_MAX (16 * KIB)
+#define ENTRIES_PER_STEP 256
+#define ENTRIES_MAX 200000
+#define FUNCTIONS_MAX 200000
+
+struct reader {
+	struct gdb_list *list;
+	const struct memory_reader *memory;
+	enum arch arch;
+	size_t word;
+	unsigned android_version; /* 0 for the plain form. */
+};
+
+struct entry {
+	uint64_t next;
+	uint64_t file;
+	uint64_t size;
+	uint64_t time;
+	uint32_t sequence; /* Odd while the entry is free or being written. */
+};
+
+static bool read_memory(const struct reader *reader, uint64_t address, size_t size,
+			struct bytes *out)
+{
+	return reader->memory->read(reader->memory->context, address, size, out);
+}
+
+static bool read_descriptor(struct reader *reader, uint64_t *first, uint64_t *hash)
+{
+	AUTO(bytes_deinit) struct bytes raw = { 0 };
+	uint32_t version;
+	struct cursor c;
+	char magic[8];
+
+	if (!read_memory(reader, reader->list->descriptor, DESCRIPTOR_SIZE_MAX, &raw))
+		return false;
+	c = bytes_cursor(&raw);
+	if (!cursor_u32(&c, &version) || version != 1 || !cursor_skip(&c, 4 + reader->word) ||
+	    !cursor_uint(&c, reader->word, first))
+		return false;
+	*hash = hash_bytes(raw.data, c.position);
+	if (cursor_copy(&c, magic, sizeof magic) && memcmp(magic, "Android", 7) == 0) {
+		reader->android_version = magic[7] == '1' ? 1 : 2;
+		*hash = hash_bytes(raw.data, MIN(raw.size, c.position + 24));
+	}
+	return true;
+}
+
+static bool read_entry(const struct reader *reader, uint64_t address, struct entry *entry)
+{
+	AUTO(bytes_deinit) struct bytes raw = { 0 };
+	struct cursor c;
+
+	*entry = (struct entry){ 0 };
+	if (!read_memory(reader, address, ENTRY_SIZE_MAX, &raw))
+		return false;
+	c = bytes_cursor(&raw);
+	/* 32-bit ARM aligns a 64-bit number to 8 bytes, and 32-bit x86 to 4. */
+	return cursor_uint(&c, reader->word, &entry->next) && cursor_skip(&c, reader->word) &&
+	       cursor_uint(&c, reader->word, &entry->file) &&
+	       cursor_skip(&c, reader->arch == ARCH_ARM ? 4 : 0) && cursor_u64(&c, &entry->size) &&
+	       (reader->android_version < 1 || cursor_u64(&c, &entry->time)) &&
+	       (reader->android_version < 2 || cursor_u32(&c, &entry->sequence));
+}
+
+/* In a relocatable file a symbol counts from its section, whose address the runtime has set. */
+static uint64_t symbol_address(const struct elf_file *elf, const struct elf_symbol *symbol)
+{
+	size_t count;
+	const struct elf_section *sections = elf_file_sections(elf, &count);
+	uint64_t address = symbol->value;
+
+	if (elf_file_header(elf)->type == ELF_RELOCATABLE && symbol->section < count)
+		address += sections[symbol->section].address;
+	return elf_file_arch(elf) == ARCH_ARM ? address & ~UINT64_C(1) : address;
+}
+
+static void announce_file(const struct elf_file *elf, const struct elf_source *source,
+			  uint64_t time, announcements *found)
+{
+	AUTO(elf_symbols_deinit) struct elf_symbols symbols = { 0 };
+	struct announcement *added;
+	struct elf_symbol symbol;
+	size_t first = found->count;
+
+	elf_symbols_read(&symbols, elf, source, SECTION_SYMTAB, NULL);
+	for (size_t i = 0; found->count < FUNCTIONS_MAX && elf_symbols_get(&symbols, i, &symbol);
+	     i++) {
+		if (symbol.type != ELF_SYMBOL_FUNCTION || symbol.section == ELF_SECTION_UNDEFINED)
+			continue;
+		added = announce(found, symbol_address(elf, &symbol), symbol.size, symbol.name);
+		if (added) {
+			added->time = time;
+			added->shares_image = found->count > first + 1;
+		}
+	}
+	if (found->count > first)
+		found->items[first].image = unwind_image_load_generated(elf, source);
+}
+
+/* Android packs the files of many functions into one, and compresses that. */
+static void announce_content(const struct bytes *content, uint64_t time, announcements *found)
+{
+	struct elf_source source = elf_source_from_memory(content->data, content->size);
+	AUTO_ELF_FILE struct elf_file *elf = elf_file_open(&source, NULL);
+	AUTO(elf_debugdata_deinit) struct elf_debugdata inner = { 0 };
+
+	if (elf && elf_debugdata_open(&inner, elf, &source, NULL))
+		announce_file(inner.elf, &inner.source, time, found);
+	else if (elf)
+		announce_file(elf, &source, time, found);
+}
+
+/* Takes in the entry if it is new. Moves `*address` on, or to 0 where the walk ends. */
+static void visit(const struct reader *reader, uint64_t *address)
+{
+	struct gdb_list *list = reader->list;
+	AUTO(bytes_deinit) struct bytes content = { 0 };
+	uint64_t at = *address;
+	struct entry entry, again;
+	uint32_t hash;
+
+	*address = 0;
+	if (!read_entry(reader, at, &entry) || entry.sequence % 2 ||
+	    !read_memory(reader, entry.file, (size_t)MIN(entry.size, HASHED_SIZE_MAX), &content))
+		return;
+	/* An entry that is freed and made again often gets the same addresses. */
+	hash = (uint32_t)hash_pair(hash_bytes(content.data, content.size), entry.time) | 1;
+	if (map_get_number(&list->seen, at) == hash)
+		return;
+	if (entry.size > HASHED_SIZE_MAX && entry.size <= FILE_SIZE_MAX)
+		read_memory(reader, entry.file, (size_t)entry.size, &content);
+	if (!read_entry(reader, at, &again) || again.file != entry.file ||
+	    again.sequence != entry.sequence)
+		return;
+	map_put_number(&list->seen, at, hash);
+	if (content.size == entry.size)
+		announce_content(&content, entry.time, &list->walked);
+	if (list->seen.count < ENTRIES_MAX)
+		*address = entry.next;
+	else
+		map_deinit(&list->seen);
+}
+
+/* Runtimes add at the head. The files are handed on oldest first, each with its functions. */
+static void hand_over(announcements *walked, announcements *found)
+{
+	for (size_t end = walked->count, start = end; start-- > 0;) {
+		if (walked->items[start].shares_image)
+			continue;
+		for (size_t i = start; i < end; i++)
+			vec_push(found, walked->items[i]);
+		end = start;
+	}
+	vec_deinit(walked);
+}
+
+bool gdb_list_read(struct gdb_list *list, enum arch arch, const struct memory_reader *memory,
+		   announcements *found)
+{
+	struct reader reader = { list, memory, arch, arch_32_bit(arch) == arch ? 4 : 8 };
+	uint64_t first, hash;
+
+	if (!read_descriptor(&reader, &first, &hash)) {
+		list->resume_at = 0;
+	} else if (!list->resume_at && (hash != list->descriptor_hash || !reader.android_version)) {
+		/* Only Android's descriptor is sure to change when the list does. */
+		list->descriptor_hash = hash;
+		list->resume_at = first;
+	}
+	for (unsigned count = 0; list->resume_at && count < ENTRIES_PER_STEP; count++)
+		visit(&reader, &list->resume_at);
+	if (!list->resume_at)
+		hand_over(&list->walked, found);
+	return list->resume_at != 0;
+}
+
+void gdb_list_deinit(struct gdb_list *list)
+{
+	map_deinit(&list->seen);
+	announcements_deinit(&list->walked);
+}

@@ -1,0 +1,29 @@
+/*
+ * GDB's JIT interface: a list of ELF files in the memory of a process, headed by the variable
+ * __jit_debug_descriptor. Android's runtime adds a time and a sequence number to each entry.
+ */
+#pragma once
+
+#include "common/base/map.h"
+#include "daemon/worker/jit/announcement.h"
+
+#define GDB_DESCRIPTOR_SYMBOL "__jit_debug_descriptor"
+
+/* Replaces `out` with as much of the range as can be read from its start. */
+struct memory_reader {
+	bool (*read)(void *context, uint64_t address, size_t size, struct bytes *out);
+	void *context;
+};
+
+struct gdb_list {
+	uint64_t descriptor;
+	uint64_t descriptor_hash; /* As it was when the list was last read. */
+	uint64_t resume_at; /* The next entry of a walk that is under way, or 0. */
+	struct map seen; /* A hash of each entry's content, by its address. */
+	announcements walked; /* The newest first. */
+};
+
+/* Reads a bounded number of the new entries. Returns whether more are left. */
+bool gdb_list_read(struct gdb_list *list, enum arch arch, const struct memory_reader *memory,
+		   announcements *found);
+void gdb_list_deinit(struct gdb_list *list);

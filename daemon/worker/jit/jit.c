@@ -1,0 +1,233 @@
+#include "daemon/worker/jit/jit.h"
+
+#include "daemon/worker/jit/descriptor_finder.h"
+#include "daemon/worker/jit/runtime.h"
+#include "daemon/worker/timer.h"
+
+#define RUNTIMES_MAX 1024
+#define ACTIVE_FOR_NS (2 * NS_PER_SECOND)
+#define CODE_SIZE_MAX (256 * KIB)
+
+struct jit {
+	struct file_table *files;
+	clockid_t clock;
+	uint64_t clock_offset; /* The samples' clock less CLOCK_MONOTONIC. */
+	struct event *timer;
+	struct map runtimes; /* By generation. */
+	struct descriptor_finder finder;
+	struct jit_memory memory;
+};
+
+static void compare_clocks(struct jit *jit)
+{
+	if (jit->clock != CLOCK_MONOTONIC)
+		jit->clock_offset = clock_ns(jit->clock) - monotonic_ns();
+}
+
+static bool has_ended(const struct jit *jit, const struct jit_runtime *runtime)
+{
+	const struct process *process = process_table_find(jit->files->processes, runtime->pid);
+
+	return !process || process->generation != runtime->generation;
+}
+
+static void on_timer(evutil_socket_t fd, short what, void *context)
+{
+	struct jit *jit = context;
+	uint64_t now = monotonic_ns();
+	struct jit_runtime *ended = NULL;
+	bool busy = false;
+
+	compare_clocks(jit);
+	MAP_FOR_EACH (slot, &jit->runtimes) {
+		struct jit_runtime *runtime = slot->value;
+		bool active = now - runtime->active_at < ACTIVE_FOR_NS;
+
+		if (has_ended(jit, runtime))
+			ended = active ? ended : runtime;
+		else if (active && (runtime->has_sources || now >= runtime->search_at))
+			jit_runtime_poll(runtime);
+		busy |= active;
+	}
+	if (ended)
+		jit_runtime_free(map_remove(&jit->runtimes, ended->generation));
+	if (jit->runtimes.count)
+		timer_set(jit->timer, busy || ended ? JIT_POLL_NS : ACTIVE_FOR_NS);
+}
+
+struct jit *jit_new(struct event_base *base, struct file_table *files, clockid_t clock)
+{
+	struct jit *jit = NEW(struct jit);
+
+	*jit = (struct jit){ .files = files, .clock = clock, .finder = { files } };
+	jit->timer = timer_new(base, on_timer, jit);
+	compare_clocks(jit);
+	return jit;
+}
+
+void jit_free(struct jit *jit)
+{
+	if (!jit)
+		return;
+	MAP_FOR_EACH (slot, &jit->runtimes)
+		jit_runtime_free(slot->value);
+	map_deinit(&jit->runtimes);
+	descriptor_finder_deinit(&jit->finder);
+	timer_free(jit->timer);
+	free(jit);
+}
+
+/* NULL if there are too many. */
+static struct jit_runtime *activate(struct jit *jit, uint32_t pid, uint64_t generation)
+{
+	struct jit_runtime *runtime = map_get(&jit->runtimes, generation);
+	uint64_t now = monotonic_ns();
+
+	if (!runtime) {
+		if (jit->runtimes.count == RUNTIMES_MAX)
+			return NULL;
+		runtime = jit_runtime_new(jit->files, &jit->memory, pid, generation);
+		map_put(&jit->runtimes, generation, runtime);
+	}
+	if (now - runtime->active_at >= ACTIVE_FOR_NS)
+		timer_set(jit->timer, 0);
+	runtime->active_at = now;
+	return runtime;
+}
+
+void jit_note_mapping(struct jit *jit, const struct process *process, const struct code_file *file)
+{
+	const char *name = text_basename(file->path);
+	/* A runtime maps its jitdump as code, for no other reason than to be noticed. */
+	bool is_jitdump = text_after(name, "jit-") && text_ends_with(name, ".dump");
+	bool is_generated =
+		(file->kind == PERFD__FILE__KIND__KIND_ANONYMOUS && file->path[0] == '/') ||
+		text_after(file->path, "[anon:") || text_after(file->path, "/memfd:");
+	struct jit_runtime *runtime = is_jitdump || is_generated ?
+					      activate(jit, process->pid, process->generation) :
+					      map_get(&jit->runtimes, process->generation);
+
+	if (!runtime)
+		return;
+	runtime->has_new_files |= file->kind == PERFD__FILE__KIND__KIND_ELF;
+	if (is_jitdump && !runtime->hints.jitdump_path) {
+		runtime->hints.jitdump_path = xstrdup(file->path);
+		runtime->search_at = 0;
+		jit_runtime_poll(runtime);
+	}
+}
+
+/* Whether nothing that is still unread could name a frame of that time. If so, starts reading. */
+static bool has_heard_all(struct jit *jit, struct jit_runtime *runtime,
+			  const struct jit_sample *sample, uint64_t time)
+{
+	size_t known = runtime->hints.descriptor_count;
+
+	if (runtime->has_new_files)
+		runtime->has_new_files = !descriptor_finder_run(&jit->finder, sample->pid,
+								sample->space, &runtime->hints);
+	if (runtime->hints.descriptor_count > known)
+		runtime->read_at = 0;
+	if (runtime->read_at == 0 ||
+	    (runtime->read_at < time && (runtime->has_sources || runtime->search_at <= time))) {
+		jit_runtime_poll(runtime);
+		return false;
+	}
+	return !runtime->has_new_files;
+}
+
+enum jit_answer jit_resolve(struct jit *jit, const struct jit_sample *sample,
+			    const struct unwind_frame *frames, size_t depth)
+{
+	struct jit_runtime *runtime = activate(jit, sample->pid, sample->generation);
+	uint64_t time = sample->time - jit->clock_offset;
+	AUTO_FREE uint64_t *stale = NULL;
+	size_t stale_count = 0;
+	bool lacks_name = false;
+
+	if (!runtime)
+		return JIT_SETTLED;
+	runtime->hints.arch = sample->arch;
+	for (const struct unwind_frame *frame = frames; frame < frames + depth; frame++) {
+		struct jit_function *function;
+
+		if (!frame->mapping || !jit_may_name(frame->mapping))
+			continue;
+		function = jit_history_find(&runtime->history, frame->address, time);
+		lacks_name |= !function;
+		if (function && &function->code != mapping_code(frame->mapping)) {
+			stale = stale ? stale : xcalloc(depth, sizeof *stale);
+			stale[stale_count++] = frame->address;
+		}
+	}
+	if ((lacks_name || runtime->read_at + JIT_POLL_NS < time) &&
+	    !has_heard_all(jit, runtime, sample, time) && sample->can_wait)
+		return JIT_PENDING;
+	for (size_t i = 0; i < stale_count; i++) {
+		struct jit_function *function = jit_history_find(&runtime->history, stale[i], time);
+
+		address_space_add(sample->space,
+				  jit_history_extent(&runtime->history, function, stale[i], time));
+	}
+	return stale_count ? JIT_REMAPPED : JIT_SETTLED;
+}
+
+struct code_job {
+	struct job job;
+	struct monitor_client *monitor;
+	uint32_t pid;
+	enum arch arch;
+	struct jit_function *function;
+	struct unwind_image *image;
+};
+
+static void run_read_code(struct job *job)
+{
+	struct code_job *read = CONTAINER_OF(job, struct code_job, job);
+	const struct code *code = &read->function->code;
+	AUTO(bytes_deinit) struct bytes bytes = { 0 };
+
+	if (monitor_read_memory(read->monitor, read->pid, code->symbol_start,
+				(size_t)MIN(code->symbol_size, CODE_SIZE_MAX), &bytes))
+		read->image = unwind_image_from_code(read->arch, code->symbol_start, bytes.data,
+						     bytes.size);
+}
+
+static void finish_read_code(struct job *job)
+{
+	AUTO_FREE struct code_job *read = CONTAINER_OF(job, struct code_job, job);
+	struct jit_function *function = read->function;
+
+	function->state = CODE_READ;
+	if (read->image) {
+		struct jit_image *image = jit_image_new(function->memory, read->image);
+
+		jit_function_set_image(function, image);
+		mapped_object_unref(&image->object);
+	}
+	mapped_object_unref(&function->code.object);
+}
+
+enum unwind_code jit_find_image(struct jit *jit, const struct jit_sample *sample,
+				const struct mapping *mapping, struct unwind_image **image)
+{
+	struct jit_function *function = jit_function_of(mapping_code(mapping));
+
+	/* Once it has been replaced, the bytes at its address are another function's. */
+	if (function->state == CODE_UNREAD && function->replaced_at == UINT64_MAX &&
+	    jit->memory.used < JIT_MEMORY_MAX / 2) {
+		struct code_job read = { { run_read_code, finish_read_code },
+					 jit->files->monitor,
+					 sample->pid,
+					 sample->arch,
+					 function };
+
+		function->state = CODE_READING;
+		mapped_object_ref(&function->code.object);
+		job_queue_submit(jit->files->loader, xmemdup(&read, sizeof read));
+	}
+	if (function->state == CODE_READING)
+		return UNWIND_CODE_PENDING;
+	*image = function->code.image;
+	return *image ? UNWIND_CODE_IMAGE : UNWIND_CODE_NO_TABLES;
+}

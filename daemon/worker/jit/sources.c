@@ -1,0 +1,109 @@
+#include "daemon/worker/jit/sources.h"
+
+#include <stdio.h>
+
+#include "common/base/clock.h"
+
+void jit_sources_init(struct jit_sources *sources, struct monitor_client *monitor, uint32_t pid)
+{
+	*sources = (struct jit_sources){ .monitor = monitor,
+					 .pid = pid,
+					 .perf_map = { .fd = -1 },
+					 .jitdump = { .fd = -1, .is_jitdump = true } };
+}
+
+void jit_sources_deinit(struct jit_sources *sources)
+{
+	growing_file_reset(&sources->perf_map, -1);
+	growing_file_reset(&sources->jitdump, -1);
+	for (size_t i = 0; i < JIT_DESCRIPTORS_MAX; i++)
+		gdb_list_deinit(&sources->lists[i]);
+}
+
+static void open_file(const struct jit_sources *sources, const char *path,
+		      struct growing_file *file)
+{
+	struct monitor_request request = { .call = CALL_OPEN_JIT_FILE, .pid = sources->pid };
+	struct error err;
+
+	if (file->fd >= 0)
+		return;
+	monitor_request_set_text(&request, path);
+	growing_file_reset(file, monitor_open(sources->monitor, &request, &err));
+}
+
+/* A process names its map after the pid that it has in its own namespace. */
+static bool find_inner_pid(struct jit_sources *sources)
+{
+	struct monitor_request request = { .call = CALL_DESCRIBE_PROCESS, .pid = sources->pid };
+	struct process_facts facts;
+	struct error err;
+
+	if (!sources->inner_pid &&
+	    monitor_ask(sources->monitor, &request, &facts, sizeof facts, &err))
+		sources->inner_pid = facts.inner_pid;
+	return sources->inner_pid != 0;
+}
+
+void jit_sources_search(struct jit_sources *sources, const struct jit_hints *hints)
+{
+	static const char *const directories[] = { "/tmp", "/data/local/tmp" };
+	char path[64];
+
+	if (hints->jitdump_path)
+		open_file(sources, hints->jitdump_path, &sources->jitdump);
+	for (size_t i = 0; i < ARRAY_SIZE(directories) && find_inner_pid(sources); i++) {
+		snprintf(path, sizeof path, "%s/perf-%u.map", directories[i], sources->inner_pid);
+		open_file(sources, path, &sources->perf_map);
+	}
+}
+
+/* Gives the time to those from `first` on that have none, or one that cannot be right. */
+static void set_times(announcements *found, size_t first, uint64_t time)
+{
+	uint64_t now = monotonic_ns();
+
+	for (size_t i = first; i < found->count; i++)
+		if (found->items[i].time == 0 || found->items[i].time > now)
+			found->items[i].time = time;
+}
+
+/* Where a line has no time, the file's is the best that there is. */
+static bool read_file_source(const struct jit_sources *sources, struct growing_file *file,
+			     announcements *found)
+{
+	size_t first = found->count;
+	bool more = growing_file_read(file, found);
+	uint64_t now = monotonic_ns(), wall = clock_ns(CLOCK_REALTIME);
+	uint64_t age = wall - MIN(wall, file->modified_ns);
+
+	set_times(found, first, now - MIN(age, now - sources->read_at));
+	return more;
+}
+
+static bool read_memory(void *context, uint64_t address, size_t size, struct bytes *out)
+{
+	const struct jit_sources *sources = context;
+
+	return monitor_read_memory(sources->monitor, sources->pid, address, size, out);
+}
+
+bool jit_sources_read(struct jit_sources *sources, const struct jit_hints *hints,
+		      announcements *found)
+{
+	uint64_t began = monotonic_ns();
+	bool more = read_file_source(sources, &sources->perf_map, found);
+	size_t first;
+
+	more |= read_file_source(sources, &sources->jitdump, found);
+	first = found->count;
+	for (size_t i = 0; i < hints->descriptor_count; i++) {
+		sources->lists[i].descriptor = hints->descriptors[i];
+		more |= gdb_list_read(&sources->lists[i], hints->arch,
+				      &(struct memory_reader){ read_memory, sources }, found);
+	}
+	set_times(found, first, sources->read_at + (began - sources->read_at) / 2);
+	if (!more)
+		sources->read_at = began;
+	return more;
+}

@@ -1,0 +1,70 @@
+"""Names and whole stacks for generated code."""
+import platform
+from pathlib import Path
+
+import pytest
+
+from tests.harness import WORKLOADS, assert_stacks, folded, perfc, record, run, workload
+
+pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="the code is x86-64's")
+
+MAIN = r"^[^;]*;_start;([^;]+;){1,2}main;"
+NODE = "node", "--interpreted-frames-native-stack", "--no-turbo-inlining"
+NODE_CHAIN = r"^[^;]*;_start;.*;node::Start[^;]*;.*;[^;]*outer[^;]*;[^;]*work[^;]*;[^;]*hot[^;]*$"
+
+
+def profile(*arguments):
+    """The program prints its pid, so that its map can be removed."""
+    done = perfc("record", "-e", "cpu-clock", "-f", 4000, *arguments)
+    Path(f"/tmp/perf-{int(done.stdout)}.map").unlink(missing_ok=True)
+    return folded()
+
+
+@pytest.mark.parametrize("way", ["map", "jitdump", "gdb", "android"])
+def test_overwritten_code_has_the_name_of_its_time(way):
+    stacks = profile("--", workload("jit/generator.c"), way, 0.25)
+    # Without a time in the announcement, the change is known only to a few milliseconds.
+    share = {"map": 0.95, "gdb": 0.8}.get(way, 0.99)
+    assert_stacks(stacks, ";run_first;[^;]+$", MAIN + r"run_first;first\(\)$", 300, share)
+    assert_stacks(stacks, ";run_second;[^;]+$", MAIN + "run_second;second one$", 300, share)
+
+
+def test_frames_that_the_kernel_walked_are_named():
+    stacks = profile("--call-graph", "fp", "--", workload("jit/generator.c"), "jitdump", 0.05)
+    assert_stacks(stacks, r";first\(\)$", ".")
+    assert_stacks(stacks, ";second one$", ".")
+
+
+def test_node_with_a_perf_map():
+    stacks = profile("--", *NODE, "--perf-basic-prof", WORKLOADS / "jit/hot.js", 0.2)
+    assert_stacks(stacks, "[:*~^]hot [^;]*$", NODE_CHAIN, 300, 0.98)
+
+
+def test_node_with_the_gdb_interface():
+    stacks = profile("--", *NODE, "--gdbjit", "--gdbjit-full", WORKLOADS / "jit/hot.js", 0.3)
+    assert_stacks(stacks, "[:*~^]hot [^;]*$", "^[^;]*;_start;.*;node::Start", 300, 0.95)
+
+
+@pytest.mark.root
+def test_node_in_a_container():
+    """The map is in the container's /tmp, and bears the pid that the process has there."""
+    script = 'exec 3<"$0" && mount -t tmpfs none /tmp && exec "$@" - 0.2 <&3'
+    record("-f", 4000, "--", "unshare", "-mpf", "sh", "-c", script, WORKLOADS / "jit/hot.js", *NODE,
+           "--perf-basic-prof")
+    assert_stacks(folded(), "[:*~^]hot [^;]*$", NODE_CHAIN, 300, 0.98)
+
+
+@pytest.mark.parametrize("frame_pointers", ["+", "-"])
+def test_jvm(spawn, frame_pointers):
+    java = spawn("java", f"-XX:{frame_pointers}PreserveFramePointer", "-XX:-Inline",
+                 "-XX:TieredStopAtLevel=1", "-XX:CompileCommand=exclude,Hot::main",
+                 "-XX:CompileCommand=quiet", "-XX:+UseSerialGC", WORKLOADS / "jit/Hot.java")
+    assert any(line == "ready\n" for line in java.stdout)
+    try:
+        run("jcmd", "-J-XX:TieredStopAtLevel=1", java.pid, "Compiler.perfmap")
+        record("-f", 4000, "-p", java.pid, "--duration", 0.3)
+    finally:
+        Path(f"/tmp/perf-{java.pid}.map").unlink(missing_ok=True)
+    assert_stacks(folded(), r"Hot\.hot\(int\)$",
+                  r";start_thread;.*JavaMain;.*;Interpreter;"
+                  r"void Hot\.outer\(\);void Hot\.work\(\);int Hot\.hot\(int\)$")

@@ -1,0 +1,157 @@
+"""Whole stacks through each kind of frame, and from each source of unwind information."""
+import json
+import lzma
+import os
+import platform
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.harness import (BUILD, PYTHON, ROOT, WORKLOADS, assert_stacks, folded, matching, record,
+                           run, workload)
+
+pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="the programs are x86's")
+
+SECONDS = 0.05
+MAIN = r"^[^;]*;_start;([^;]+;){1,2}main;"
+CHAIN = MAIN + "outer;work;hot$"
+NO_TABLES = "-g0", "-fno-asynchronous-unwind-tables"
+BUILDS = {"x86-64": (), "x86": ("-m32",), "static": ("-static",)}
+FRAMES = {
+    "signals": MAIN + r"signals;interrupted;[^;]+;outer_handler;([^;]+;){2,6}inner_handler;work;hot$",
+    "trap": MAIN + r"trap;traps_at_once;[^;]+;trap_handler;work;hot$",
+    "coroutine": r"^[^;]*;[^;]+;fiber;work;hot$",
+    "thread": r"^[^;]*;[^;]+;[^;]+;thread_main;work;hot$",
+    "ends_with_call": MAIN + "ends_with_call;never_returns;work;hot$",
+    "realigned": MAIN + "realigned;over_aligned;work;hot$",
+    "recursion": MAIN + "recursion;(descend;){1500}work;hot$",
+}
+
+
+def profile(*command, complete=0.97):
+    """Samples in exec and exit may have no stack, and in so short a run they count."""
+    summary = record("-f", 4000, "--", *command)
+    assert summary["complete_stacks"] >= complete * summary["samples"], summary
+    return folded()
+
+
+def frames_program(*flags):
+    return workload("unwinding/frames.c", "-falign-functions=1", "-fno-reorder-functions", *flags)
+
+
+def changed_chain(*flags):
+    return shutil.copy(workload("chain.c", *flags), "./chain")
+
+
+@pytest.mark.parametrize("build", BUILDS)
+@pytest.mark.parametrize("kind", FRAMES)
+def test_kind_of_frame(kind, build):
+    stacks = profile(frames_program(*BUILDS[build]), kind, SECONDS)
+    assert_stacks(stacks, ";hot$", FRAMES[kind])
+
+
+@pytest.mark.parametrize("build", ["x86-64", "x86"])
+def test_vdso(build):
+    stacks = profile(frames_program(*BUILDS[build]), "clocks", SECONDS)
+    assert_stacks(stacks, "clock_gettime|vdso", MAIN + "clocks;")
+
+
+def test_vfork_from_a_caller_that_uses_alloca():
+    stacks = profile(frames_program(), "vforks", 2 * SECONDS, complete=0)
+    assert_stacks(stacks, ";(__)?vfork(;|$)", MAIN + "vforks;spawn;(__)?vfork", at_least=20)
+
+
+def test_sample_without_stack_bytes_keeps_its_leaf():
+    stacks = profile(frames_program(), "no_stack", SECONDS, complete=0)
+    assert_stacks(stacks, ";spin_on$", "^[^;]*;spin_on$")
+
+
+@pytest.mark.parametrize("flags", [("-O0", "-fno-omit-frame-pointer"), ("-fno-omit-frame-pointer",),
+                                   ()], ids=str)
+def test_code_without_tables(flags):
+    assert_stacks(profile(workload("chain.c", *NO_TABLES, *flags), SECONDS), ";hot$", CHAIN)
+
+
+@pytest.mark.parametrize("form", ["plain", "zlib", "zlib-gnu", "zstd", "debugdata"])
+def test_debug_frame(form):
+    """Only .debug_frame explains `opaque`, whose frame cannot be read from its instructions."""
+    program = shutil.copy(workload("unwinding/opaque_frame.c", "-fno-asynchronous-unwind-tables",
+                                   "-Wl,--no-eh-frame-hdr"), "./program")
+    run("objcopy", "--remove-section=.eh_frame", program)
+    if form == "debugdata":
+        run("objcopy", "--only-keep-debug", program, "mini")
+        Path("mini.xz").write_bytes(lzma.compress(Path("mini").read_bytes()))
+        run("objcopy", "--strip-all", "--add-section", ".gnu_debugdata=mini.xz", program)
+    elif form != "plain":
+        run("objcopy", f"--compress-debug-sections={form}", program)
+    assert_stacks(profile(program, SECONDS), ";hot$", MAIN + "opaque;work;hot$")
+
+
+def test_frame_that_nothing_explains_ends_the_stack():
+    program = workload("unwinding/opaque_frame.c", *NO_TABLES)
+    summary = record("-f", 4000, "--", program, SECONDS)
+    assert_stacks(folded(), ";hot$", "^[^;]*;opaque;work;hot$")
+    assert summary["complete_stacks"] < summary["samples"] / 4
+
+
+def test_file_without_section_headers():
+    program = Path(changed_chain())
+    content = bytearray(program.read_bytes())
+    content[0x28:0x30], content[0x3c:0x40] = bytes(8), bytes(4)
+    program.write_bytes(content)
+    assert matching(profile(program.resolve(), SECONDS), "^([^;]+;){7}[^;]+$").total() > 50
+
+
+@pytest.mark.parametrize("linker", ["bfd", "lld"])
+def test_plt_stub_and_code_before_main(linker):
+    library = workload("unwinding/library.c", "-shared", "-fPIC", name="libtiny.so")
+    program = workload("unwinding/calls_library.c", f"-fuse-ld={linker}", library)
+    stacks = profile(program, 2 * SECONDS)
+    assert_stacks(stacks, "@plt$", MAIN + "caller;tiny@plt$", at_least=5, share=1)
+    assert_stacks(stacks, ";hot$", "^[^;]*;([^;]+;){2,4}before_main;work;hot$")
+
+
+@pytest.mark.parametrize("stripped", [False, True])
+def test_go(stripped):
+    run("go", "build", "-o", "chain", *(["-ldflags=-s -w"] if stripped else []),
+        WORKLOADS / "unwinding/chain.go",
+        env={**os.environ, "GOCACHE": str(BUILD / "workloads/go"), "CGO_ENABLED": "0"})
+    stacks = profile("./chain", complete=0.9)
+    if not stripped:
+        for callers in r"runtime\.main;main\.main", r"main\.main\.\w+;main\.worker":
+            assert_stacks(stacks, callers + r".*;main\.hot$",
+                          rf"^[^;]*;runtime\.goexit[^;]*;{callers};main\.work;main\.hot$", 20)
+
+
+@pytest.mark.parametrize("command", [
+    (PYTHON, WORKLOADS / "interp.py", 0.2),
+    ("gcc", "-O2", "-c", "-D_GNU_SOURCE", f"-I{ROOT}", ROOT / "common/unwind/frame.c"),
+], ids=["CPython", "compiler"])
+def test_both_unwinders_find_the_same_frames(command):
+    record("--no-unwind", "-f", 2000, "--", *command)
+    *details, last = run(BUILD / "tests/compare_unwinders", "perf.data").stdout.splitlines()
+    totals = json.loads(last)
+    assert totals["different"] == 0, details[:6]
+    assert totals["samples"] > 100 and totals["frames"] > 5 * totals["samples"]
+    assert totals["complete"] >= totals["reference_complete"] > 0.95 * totals["samples"]
+
+
+def test_libunwind_engine_in_the_daemon():
+    record("--unwinder", "libunwind", "-f", 4000, "--", frames_program(), "signals", SECONDS)
+    assert_stacks(folded(), ";hot$", FRAMES["signals"])
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "gcc -m32", "aarch64-linux-gnu-gcc",
+                                      "arm-linux-gnueabihf-gcc -mthumb",
+                                      "arm-linux-gnueabihf-gcc -marm"])
+def test_rules_read_from_instructions_agree_with_the_cfi(compiler):
+    run(*compiler.split(), "-O2", "-g", "-funwind-tables", "-shared", "-fPIC", "-D_GNU_SOURCE",
+        f"-I{ROOT}", "-Wl,-e,frame_evaluate", "-o", "library.so",
+        ROOT / "common/unwind/expression.c", ROOT / "common/unwind/decode_x86.c")
+    *details, last = run(BUILD / "tests/compare_rules", "library.so").stdout.splitlines()
+    inferred, exidx = json.loads(last).values()
+    assert inferred["same"] > 100
+    assert inferred["different"] + inferred["absent"] < 0.05 * inferred["same"], details[:6]
+    if compiler.startswith("arm"):
+        assert exidx["same"] > 10 and exidx["different"] == 0

@@ -1,0 +1,177 @@
+/*
+ * generator map|jitdump|gdb|android SECONDS: generates a function, runs it, writes another over it
+ * and runs that, announcing each in the given way. x86-64 only.
+ */
+#include "tests/workloads/workload.h"
+
+#include <elf.h>
+#include <fcntl.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#define CODE_SIZE 32
+/* mov $200000, %ecx; 1: dec %ecx; jnz 1b */
+#define LOOP "\xb9\x40\x0d\x03\x00\xff\xc9\x75\xfc"
+/* sub $40, %rsp; the loop; add $40, %rsp */
+#define LOOP_IN_FRAME "\x48\x83\xec\x28" LOOP "\x48\x83\xc4\x28"
+
+struct entry {
+	struct entry *next, *previous;
+	const void *file;
+	uint64_t size, time;
+	uint32_t sequence;
+};
+
+struct descriptor {
+	uint32_t version, action;
+	struct entry *relevant, *first;
+	char magic[8];
+	uint32_t flags, size, entry_size, sequence;
+	uint64_t time;
+} __jit_debug_descriptor = { .version = 1 };
+
+struct elf_image {
+	Elf64_Ehdr header;
+	Elf64_Shdr sections[5];
+	Elf64_Sym symbols[2];
+	char names[64];
+	struct __attribute__((packed)) {
+		char cie[20];
+		uint32_t length, cie_offset;
+		uint64_t start, size;
+		char program[8];
+	} frames;
+};
+
+static const char *way;
+static char *code;
+
+static uint64_t now(void)
+{
+	return (uint64_t)(seconds_on(CLOCK_MONOTONIC) * 1e9);
+}
+
+static void add_to_map(const char *name)
+{
+	char path[64];
+	FILE *map;
+
+	snprintf(path, sizeof path, "/tmp/perf-%d.map", getpid());
+	CHECK((map = fopen(path, "a")) != NULL);
+	fprintf(map, "%lx %x %s\n", (unsigned long)code, CODE_SIZE, name);
+	fclose(map);
+}
+
+static void add_to_jitdump(const char *name)
+{
+	static const uint32_t header[10] = { 0x4a695444, 1, sizeof header, EM_X86_64 };
+	static int fd;
+	struct {
+		uint32_t type, size;
+		uint64_t time, task, address, start, code_size, index;
+		char name[16], code[CODE_SIZE];
+	} load = { 0, sizeof load, now(), 0, (uintptr_t)code, (uintptr_t)code, CODE_SIZE };
+	char path[64];
+
+	if (!fd) {
+		snprintf(path, sizeof path, "jit-%d.dump", getpid());
+		fd = open(path, O_CREAT | O_RDWR, 0644);
+		CHECK(write(fd, header, sizeof header) > 0);
+		CHECK(mmap(NULL, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE, fd, 0) != MAP_FAILED);
+	}
+	snprintf(load.name, sizeof load.name, "%s", name);
+	memcpy(load.code, code, CODE_SIZE);
+	CHECK(write(fd, &load, sizeof load) > 0);
+}
+
+#define SECTION(name, type, field)                                                          \
+	{                                                                                   \
+		name, type, 0, 0, offsetof(struct elf_image, field), sizeof image->field, 3 \
+	}
+
+static void describe(struct elf_image *image, const char *name, char frame_size)
+{
+	enum { DEBUG_FRAME_NAME = 1, FUNCTION_NAME = 16 };
+
+	*image = (struct elf_image){
+		.header = { "\177ELF\2\1\1", ET_REL, EM_X86_64, 1, .e_shoff = sizeof(Elf64_Ehdr),
+			    .e_shentsize = sizeof(Elf64_Shdr), .e_shnum = 5, .e_shstrndx = 3 },
+		.sections = { { 0 },
+			      { 0, SHT_NOBITS, SHF_ALLOC | SHF_EXECINSTR, (uintptr_t)code, 0,
+				CODE_SIZE },
+			      SECTION(0, SHT_SYMTAB, symbols),
+			      SECTION(0, SHT_STRTAB, names),
+			      SECTION(DEBUG_FRAME_NAME, SHT_PROGBITS, frames) },
+		.symbols = { { 0 }, { FUNCTION_NAME, STT_FUNC, 0, 1, 0, CODE_SIZE } },
+		.names = "\0.debug_frame",
+		.frames = { "\x10\0\0\0\xff\xff\xff\xff\1\0\1\x78\x10\x0c\7\x08\x90\1",
+			    28,
+			    0,
+			    (uintptr_t)code,
+			    CODE_SIZE,
+			    { 0x44, 0x0e, 8 + frame_size, 0x4d, 0x0e, 8 } },
+	};
+	snprintf(image->names + FUNCTION_NAME, sizeof image->names - FUNCTION_NAME, "%s", name);
+}
+
+/* The one entry is used again, as happens when an allocator hands back what was just freed. */
+static void register_with_gdb(const char *name, char frame_size)
+{
+	static struct elf_image image;
+	static struct entry entry;
+
+	describe(&image, name, frame_size);
+	entry = (struct entry){ .file = &image, .size = sizeof image };
+	__jit_debug_descriptor.first = __jit_debug_descriptor.relevant = &entry;
+	if (strcmp(way, "android") == 0) {
+		memcpy(__jit_debug_descriptor.magic, "Android2", 8);
+		__jit_debug_descriptor.time = entry.time = now();
+		__jit_debug_descriptor.sequence += 2;
+	}
+}
+
+static void generate(const char *name, const char *bytes, size_t size, char frame_size)
+{
+	CHECK(mprotect(code, 4096, PROT_READ | PROT_WRITE) == 0);
+	memcpy(code, bytes, size);
+	CHECK(mprotect(code, 4096, PROT_READ | PROT_EXEC) == 0);
+	if (strcmp(way, "map") == 0)
+		add_to_map(name);
+	else if (strcmp(way, "jitdump") == 0)
+		add_to_jitdump(name);
+	else
+		register_with_gdb(name, frame_size);
+}
+
+FRAME static void run_first(double seconds)
+{
+	REPEAT_FOR (seconds)
+		((void (*)(void))code)();
+}
+
+FRAME static void run_second(double seconds)
+{
+	REPEAT_FOR (seconds)
+		((void (*)(void))code)();
+}
+
+int main(int argc, char **argv)
+{
+	static const char leaf[] = LOOP "\xc3", framed[] = LOOP_IN_FRAME "\xc3";
+	/* It ends with pop %rcx; jmp *%rcx, so that only its unwind table explains it. */
+	static const char opaque[] = LOOP_IN_FRAME "\x59\xff\xe1";
+
+	CHECK(argc == 3);
+	way = argv[1];
+	code = mmap(NULL, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	printf("%d\n", getpid());
+	generate("first()", leaf, sizeof leaf, 0);
+	run_first(atof(argv[2]));
+	if (strcmp(way, "map") == 0 || strcmp(way, "jitdump") == 0)
+		generate("second one", framed, sizeof framed, 40);
+	else
+		generate("second one", opaque, sizeof opaque, 40);
+	run_second(atof(argv[2]));
+}
