@@ -385,6 +385,8 @@ static bool build_pipeline(struct capture *capture, struct error *err)
 	pipeline->sampler = (struct sampler){ spec, capture->start->unwinder, &pipeline->tracker,
 					      &pipeline->writer, &pipeline->kernel };
 	sampler_init(&pipeline->sampler);
+	pipeline->tracker.jit = jit_new(host->base, files,
+					spec->clock == CLOCK_PERF ? CLOCK_MONOTONIC : spec->clock);
 	if (samples_kernel(spec))
 		kernel_space_load(&pipeline->kernel, files, &capture->facts);
 	return rings_open(&pipeline->rings, host->monitor, spec, &capture->facts, host->base,

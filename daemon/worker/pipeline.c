@@ -10,6 +10,8 @@
 
 void pipeline_deinit(struct pipeline *pipeline)
 {
+	struct jit *jit = pipeline->tracker.jit;
+
 	backlog_deinit(&pipeline->backlog);
 	event_set_deinit(&pipeline->events);
 	rings_deinit(&pipeline->rings);
@@ -18,6 +20,7 @@ void pipeline_deinit(struct pipeline *pipeline)
 	segment_writer_deinit(&pipeline->writer);
 	selection_deinit(&pipeline->selection);
 	kernel_space_deinit(&pipeline->kernel);
+	jit_free(jit);
 	file_table_deinit(&pipeline->files);
 }
 

@@ -1,6 +1,6 @@
 #include "daemon/worker/sampler.h"
 
-enum { KERNEL_DEPTH_MAX = 512 };
+enum { KERNEL_DEPTH_MAX = 512, REMAPPINGS_MAX = 64 };
 
 /* A sample's frames, leaf first. */
 struct stack {
@@ -92,16 +92,26 @@ static void take_walked_frames(struct sampler *sampler, struct stack *stack, enu
 }
 
 struct image_query {
-	struct file_table *files;
-	uint32_t pid;
+	struct tracker *tracker;
+	struct jit_sample sample;
 };
+
+static struct jit_sample jit_sample_of(const struct sampler *sampler, const struct sample *sample,
+				       bool must_succeed)
+{
+	return (struct jit_sample){ sample->thread->process, (enum arch)sampler->spec->arch,
+				    sample->record->time, !must_succeed };
+}
 
 static enum unwind_code find_image(void *context, const struct mapping *mapping,
 				   struct unwind_image **image)
 {
 	const struct image_query *query = context;
 
-	return file_table_find_image(query->files, query->pid, mapping, image);
+	if (mapping_code(mapping)->symbol)
+		return jit_find_image(query->tracker->jit, &query->sample, mapping, image);
+	return file_table_find_image(query->tracker->files, query->sample.process->pid, mapping,
+				     image);
 }
 
 static bool unwind_copy(struct sampler *sampler, const struct sample *sample,
@@ -110,7 +120,8 @@ static bool unwind_copy(struct sampler *sampler, const struct sample *sample,
 {
 	struct process *process = sample->thread->process;
 	const struct cursor *stack = &sample->record->sample.stack;
-	struct image_query query = { sampler->tracker->files, process->pid };
+	struct image_query query = { sampler->tracker,
+				     jit_sample_of(sampler, sample, must_succeed) };
 	struct unwind_memory copy = { unwind_registers_sp(registers), stack->data, stack->size };
 	struct unwind_request request = {
 		registers, &copy, 1, &process->space, find_image, &query
@@ -193,6 +204,27 @@ static bool read_stack(struct sampler *sampler, const struct sample *sample, boo
 	take_walked_frames(sampler, stack,
 			   mode == STACK_MODE_NONE ? STACK_NOT_UNWOUND : STACK_KERNEL_WALK);
 	return true;
+}
+
+/* A function that has just got its mapping may lead to other frames than were guessed. */
+static bool read_named_stack(struct sampler *sampler, const struct sample *sample,
+			     bool must_succeed, struct stack *stack)
+{
+	struct process *process = sample->thread->process;
+	enum jit_answer answer = JIT_REMAPPED;
+
+	for (unsigned round = 0; answer == JIT_REMAPPED; round++) {
+		struct jit_sample about = jit_sample_of(sampler, sample, must_succeed);
+
+		if (!read_stack(sampler, sample, must_succeed, stack))
+			return false;
+		if (LIKELY(!jit_concerns(&process_state(process)->jit, &process->space,
+					 &stack->user)) ||
+		    round == REMAPPINGS_MAX)
+			return true;
+		answer = jit_resolve(sampler->tracker->jit, &about, &stack->user);
+	}
+	return answer == JIT_SETTLED;
 }
 
 static uint32_t intern_kernel_frames(struct sampler *sampler, const struct stack *stack,
@@ -296,7 +328,7 @@ bool sampler_add(struct sampler *sampler, const struct sample *sample, bool must
 	Perfd__Detail *detail = NULL;
 	struct stack stack;
 
-	if (!read_stack(sampler, sample, must_succeed, &stack))
+	if (!read_named_stack(sampler, sample, must_succeed, &stack))
 		return false;
 	if (UNLIKELY(has_unmapped_address(&stack.user)) && !must_succeed &&
 	    tracker_doubt_maps(sampler->tracker, thread->process))

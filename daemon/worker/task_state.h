@@ -2,10 +2,12 @@
 #pragma once
 
 #include "common/process/process_table.h"
+#include "daemon/worker/jit/jit.h"
 
 enum verdict { VERDICT_UNKNOWN, VERDICT_KEEP, VERDICT_DROP };
 
 struct process_state {
+	struct jit_watch jit;
 	bool is_target; /* All its threads are sampled. */
 	enum verdict name_verdict; /* Of the target's name patterns. */
 

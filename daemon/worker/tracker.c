@@ -123,6 +123,14 @@ void tracker_note_exit(struct tracker *tracker, struct thread *thread)
 	vec_push(&tracker->exited, thread->tid);
 }
 
+static void apply_mapping(struct tracker *tracker, struct process *process, struct code_file *file,
+			  const struct mmap_record *mapping)
+{
+	address_space_add(&process->space, file_mapping(file, mapping));
+	if (tracker->jit)
+		jit_note_mapping(tracker->jit, process, file);
+}
+
 void tracker_apply(struct tracker *tracker, const struct record *record, struct code_file *file)
 {
 	struct process_table *table = &tracker->table;
@@ -138,9 +146,9 @@ void tracker_apply(struct tracker *tracker, const struct record *record, struct 
 		tracker_note_exit(tracker, process_table_thread(table, record->pid, record->tid));
 		break;
 	case RECORD_MMAP2:
-		address_space_add(
-			&process_table_thread(table, record->pid, record->tid)->process->space,
-			file_mapping(file, &record->mmap));
+		apply_mapping(tracker,
+			      process_table_thread(table, record->pid, record->tid)->process, file,
+			      &record->mmap);
 		break;
 	default:
 		break;
@@ -243,6 +251,8 @@ static void take_maps(struct tracker *tracker, struct process *process,
 		struct code_file *file = file_table_acquire(tracker->files, process->pid, mapping);
 
 		address_space_add(&surveyed, file_mapping(file, mapping));
+		if (tracker->jit)
+			jit_note_mapping(tracker->jit, process, file);
 		mapped_object_unref(&file->code.object);
 	}
 	merge_maps(process, &surveyed);

@@ -5,12 +5,14 @@
 #pragma once
 
 #include "daemon/worker/file_table.h"
+#include "daemon/worker/jit/jit.h"
 #include "daemon/worker/task_state.h"
 
 struct tracker {
 	struct process_table table;
 	struct file_table *files;
 	const struct capture_spec *spec;
+	struct jit *jit; /* NULL in a capture that takes no samples. */
 	u32_vec exited; /* Samples may still follow a thread's exit, so it is kept a little longer.
 			 */
 };

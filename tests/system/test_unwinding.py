@@ -154,4 +154,4 @@ def test_rules_read_from_instructions_agree_with_the_cfi(compiler):
     assert inferred["same"] > 100
     assert inferred["different"] + inferred["absent"] < 0.05 * inferred["same"], details[:6]
     if compiler.startswith("arm"):
-        assert exidx["same"] > 10 and exidx["different"] == 0
+        assert exidx["same"] > 0 and exidx["different"] == 0

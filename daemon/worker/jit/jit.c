@@ -18,6 +18,13 @@ struct jit {
 	struct jit_memory memory;
 };
 
+typedef VEC(uint64_t) addresses;
+
+static void addresses_deinit(addresses *list)
+{
+	vec_deinit(list);
+}
+
 static void compare_clocks(struct jit *jit)
 {
 	if (jit->clock != CLOCK_MONOTONIC)
@@ -78,16 +85,17 @@ void jit_free(struct jit *jit)
 }
 
 /* NULL if there are too many. */
-static struct jit_runtime *activate(struct jit *jit, uint32_t pid, uint64_t generation)
+static struct jit_runtime *activate(struct jit *jit, const struct process *process)
 {
-	struct jit_runtime *runtime = map_get(&jit->runtimes, generation);
+	struct jit_runtime *runtime = map_get(&jit->runtimes, process->generation);
 	uint64_t now = monotonic_ns();
 
 	if (!runtime) {
 		if (jit->runtimes.count == RUNTIMES_MAX)
 			return NULL;
-		runtime = jit_runtime_new(jit->files, &jit->memory, pid, generation);
-		map_put(&jit->runtimes, generation, runtime);
+		runtime = jit_runtime_new(jit->files, &jit->memory, process->pid,
+					  process->generation);
+		map_put(&jit->runtimes, process->generation, runtime);
 	}
 	if (now - runtime->active_at >= ACTIVE_FOR_NS)
 		timer_set(jit->timer, 0);
@@ -95,16 +103,57 @@ static struct jit_runtime *activate(struct jit *jit, uint32_t pid, uint64_t gene
 	return runtime;
 }
 
+/* Not [vsyscall] and the like, which every process has. */
+static bool is_generated(const struct code_file *file)
+{
+	return (file->kind == PERFD__FILE__KIND__KIND_ANONYMOUS && file->path[0] != '[') ||
+	       file->kind == PERFD__FILE__KIND__KIND_JIT || text_after(file->path, "[anon") ||
+	       text_after(file->path, "/memfd:");
+}
+
+static bool may_be_named(const struct mapping *mapping)
+{
+	const struct code_file *file = mapping ? mapping_code(mapping)->file : NULL;
+
+	return file &&
+	       (file->kind == PERFD__FILE__KIND__KIND_JIT ||
+		file->kind == PERFD__FILE__KIND__KIND_ANONYMOUS || file->identity.is_not_elf);
+}
+
+bool jit_concerns(struct jit_watch *watch, const struct address_space *space,
+		  const struct unwind_result *stack)
+{
+	if (!watch->has_generated_code && watch->version != space->version) {
+		watch->version = space->version;
+		VEC_FOR_EACH (mapping, &space->mappings)
+			watch->has_generated_code |= is_generated(mapping_code(mapping)->file);
+	}
+	/* Code may also be generated on the heap or in an ordinary file, which the leaf shows. */
+	for (size_t i = 0; i < stack->depth && (i == 0 || watch->has_generated_code); i++) {
+		if (may_be_named(stack->frames[i].mapping)) {
+			watch->has_generated_code = true;
+			return true;
+		}
+	}
+	return false;
+}
+
+/* A sample without registers does not say, but a 64-bit process maps something above 4 GiB. */
+static enum arch process_arch(const struct jit_sample *sample)
+{
+	const struct address_space *space = &sample->process->space;
+	uint64_t highest = space->mappings.items[space->mappings.count - 1].start;
+
+	return highest > UINT32_MAX ? sample->kernel : arch_32_bit(sample->kernel);
+}
+
 void jit_note_mapping(struct jit *jit, const struct process *process, const struct code_file *file)
 {
 	const char *name = text_basename(file->path);
 	/* A runtime maps its jitdump as code, for no other reason than to be noticed. */
 	bool is_jitdump = text_after(name, "jit-") && text_ends_with(name, ".dump");
-	bool is_generated =
-		(file->kind == PERFD__FILE__KIND__KIND_ANONYMOUS && file->path[0] == '/') ||
-		text_after(file->path, "[anon:") || text_after(file->path, "/memfd:");
-	struct jit_runtime *runtime = is_jitdump || is_generated ?
-					      activate(jit, process->pid, process->generation) :
+	struct jit_runtime *runtime = is_jitdump || is_generated(file) ?
+					      activate(jit, process) :
 					      map_get(&jit->runtimes, process->generation);
 
 	if (!runtime)
@@ -124,8 +173,9 @@ static bool has_heard_all(struct jit *jit, struct jit_runtime *runtime,
 	size_t known = runtime->hints.descriptor_count;
 
 	if (runtime->has_new_files)
-		runtime->has_new_files = !descriptor_finder_run(&jit->finder, sample->pid,
-								sample->space, &runtime->hints);
+		runtime->has_new_files =
+			!descriptor_finder_run(&jit->finder, sample->process->pid,
+					       &sample->process->space, &runtime->hints);
 	if (runtime->hints.descriptor_count > known)
 		runtime->read_at = 0;
 	if (runtime->read_at == 0 ||
@@ -136,40 +186,48 @@ static bool has_heard_all(struct jit *jit, struct jit_runtime *runtime,
 	return !runtime->has_new_files;
 }
 
-enum jit_answer jit_resolve(struct jit *jit, const struct jit_sample *sample,
-			    const struct unwind_frame *frames, size_t depth)
+/* Gathers the addresses whose mapping is not their function's. Returns whether all have one. */
+static bool find_stale(const struct jit_history *history, const struct unwind_result *stack,
+		       uint64_t time, addresses *stale)
 {
-	struct jit_runtime *runtime = activate(jit, sample->pid, sample->generation);
+	bool all_named = true;
+
+	for (size_t i = 0; i < stack->depth; i++) {
+		const struct unwind_frame *frame = &stack->frames[i];
+		struct jit_function *function;
+
+		if (!may_be_named(frame->mapping))
+			continue;
+		function = jit_history_find(history, frame->address, time);
+		all_named &= function != NULL;
+		if (function && &function->code != mapping_code(frame->mapping))
+			vec_push(stale, frame->address);
+	}
+	return all_named;
+}
+
+enum jit_answer jit_resolve(struct jit *jit, const struct jit_sample *sample,
+			    const struct unwind_result *stack)
+{
+	struct jit_runtime *runtime = activate(jit, sample->process);
 	uint64_t time = sample->time - jit->clock_offset;
-	AUTO_FREE uint64_t *stale = NULL;
-	size_t stale_count = 0;
-	bool lacks_name = false;
+	AUTO(addresses_deinit) addresses stale = { 0 };
+	bool is_current;
 
 	if (!runtime)
 		return JIT_SETTLED;
-	runtime->hints.arch = sample->arch;
-	for (const struct unwind_frame *frame = frames; frame < frames + depth; frame++) {
-		struct jit_function *function;
-
-		if (!frame->mapping || !jit_may_name(frame->mapping))
-			continue;
-		function = jit_history_find(&runtime->history, frame->address, time);
-		lacks_name |= !function;
-		if (function && &function->code != mapping_code(frame->mapping)) {
-			stale = stale ? stale : xcalloc(depth, sizeof *stale);
-			stale[stale_count++] = frame->address;
-		}
-	}
-	if ((lacks_name || runtime->read_at + JIT_POLL_NS < time) &&
-	    !has_heard_all(jit, runtime, sample, time) && sample->can_wait)
+	runtime->hints.arch = process_arch(sample);
+	is_current = find_stale(&runtime->history, stack, time, &stale) &&
+		     time <= runtime->read_at + JIT_POLL_NS;
+	if (!is_current && !has_heard_all(jit, runtime, sample, time) && sample->can_wait)
 		return JIT_PENDING;
-	for (size_t i = 0; i < stale_count; i++) {
-		struct jit_function *function = jit_history_find(&runtime->history, stale[i], time);
+	VEC_FOR_EACH (address, &stale) {
+		struct jit_function *function = jit_history_find(&runtime->history, *address, time);
 
-		address_space_add(sample->space,
-				  jit_history_extent(&runtime->history, function, stale[i], time));
+		address_space_add(&sample->process->space,
+				  jit_history_extent(&runtime->history, function, *address, time));
 	}
-	return stale_count ? JIT_REMAPPED : JIT_SETTLED;
+	return stale.count ? JIT_REMAPPED : JIT_SETTLED;
 }
 
 struct code_job {
@@ -218,15 +276,15 @@ enum unwind_code jit_find_image(struct jit *jit, const struct jit_sample *sample
 	    jit->memory.used < JIT_MEMORY_MAX / 2) {
 		struct code_job read = { { run_read_code, finish_read_code },
 					 jit->files->monitor,
-					 sample->pid,
-					 sample->arch,
+					 sample->process->pid,
+					 process_arch(sample),
 					 function };
 
 		function->state = CODE_READING;
 		mapped_object_ref(&function->code.object);
 		job_queue_submit(jit->files->loader, xmemdup(&read, sizeof read));
 	}
-	if (function->state == CODE_READING)
+	if (function->state == CODE_READING && sample->can_wait)
 		return UNWIND_CODE_PENDING;
 	*image = function->code.image;
 	return *image ? UNWIND_CODE_IMAGE : UNWIND_CODE_NO_TABLES;

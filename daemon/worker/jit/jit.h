@@ -21,21 +21,20 @@ void jit_free(struct jit *jit);
 /* Call it for each new mapping of code. */
 void jit_note_mapping(struct jit *jit, const struct process *process, const struct code_file *file);
 
-/* Whether a frame in this mapping needs jit_resolve(). */
-static inline bool jit_may_name(const struct mapping *mapping)
-{
-	const struct code *code = mapping_code(mapping);
+/* Spares the stacks of a process that has no generated code from being searched for any. */
+struct jit_watch {
+	bool has_generated_code;
+	uint64_t version; /* Of the address space, when that was last found to be false. */
+};
 
-	return code->symbol || code->file->kind == PERFD__FILE__KIND__KIND_ANONYMOUS ||
-	       code->file->identity.is_not_elf;
-}
+/* Whether the stack needs jit_resolve(). */
+bool jit_concerns(struct jit_watch *watch, const struct address_space *space,
+		  const struct unwind_result *stack);
 
 struct jit_sample {
-	uint32_t pid;
-	uint64_t generation;
-	enum arch arch;
+	struct process *process;
+	enum arch kernel;
 	uint64_t time;
-	struct address_space *space;
 	bool can_wait;
 };
 
@@ -47,7 +46,7 @@ enum jit_answer {
 
 /* Makes the mappings of these frames those that held at the sample's time. */
 enum jit_answer jit_resolve(struct jit *jit, const struct jit_sample *sample,
-			    const struct unwind_frame *frames, size_t depth);
+			    const struct unwind_result *stack);
 /* In place of file_table_find_image(), for a mapping whose code has a symbol. */
 enum unwind_code jit_find_image(struct jit *jit, const struct jit_sample *sample,
 				const struct mapping *mapping, struct unwind_image **image);
