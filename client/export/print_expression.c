@@ -43,8 +43,10 @@ uint64_t print_expression_narrow(uint64_t value, uint64_t size, bool is_signed)
 	return is_signed ? (uint64_t)((int64_t)(value << spare) >> spare) : value << spare >> spare;
 }
 
-static bool apply_binary(const char *sign, uint64_t a, uint64_t b, uint64_t *value)
+static bool apply_binary(const struct expression *binary, uint64_t a, uint64_t b, uint64_t *value)
 {
+	const char *sign = binary->sign;
+	int order = binary->compares_unsigned ? COMPARE(a, b) : COMPARE((int64_t)a, (int64_t)b);
 	bool doubled = sign[1] == sign[0], or_equal = sign[1] == '=' && a == b;
 
 	switch (sign[0]) {
@@ -64,10 +66,10 @@ static bool apply_binary(const char *sign, uint64_t a, uint64_t b, uint64_t *val
 		*value = a != b;
 		break;
 	case '<':
-		*value = doubled ? a << (b & 63) : (int64_t)a < (int64_t)b || or_equal;
+		*value = doubled ? a << (b & 63) : order < 0 || or_equal;
 		break;
 	case '>':
-		*value = doubled ? a >> (b & 63) : (int64_t)a > (int64_t)b || or_equal;
+		*value = doubled ? a >> (b & 63) : order > 0 || or_equal;
 		break;
 	case '+':
 		*value = a + b;
@@ -139,7 +141,7 @@ bool print_expression_number(const struct expression *expression, struct cursor 
 		return true;
 	case EXPRESSION_BINARY:
 		return print_expression_number(operands[1], raw, &second) &&
-		       apply_binary(expression->sign, first, second, value);
+		       apply_binary(expression, first, second, value);
 	case EXPRESSION_CHOICE:
 		return print_expression_number(operands[first ? 1 : 2], raw, value);
 	default:
@@ -169,6 +171,8 @@ static struct expression *with(struct expression *expression, struct expression 
 		return give_up(expression);
 	}
 	vec_push(&expression->operands, operand);
+	if (expression->kind == EXPRESSION_BINARY)
+		expression->compares_unsigned |= operand->compares_unsigned;
 	return expression;
 }
 
@@ -185,10 +189,12 @@ static struct expression *fold(struct parser *parser, struct expression *express
 								      give_up(expression);
 
 	bool known = print_expression_number(expression, cursor_make(NULL, 0), &value);
+	bool compares_unsigned = expression->compares_unsigned;
 
 	print_expression_free(expression);
 	expression = make(known ? EXPRESSION_NUMBER : EXPRESSION_UNKNOWN);
 	expression->number = value;
+	expression->compares_unsigned = compares_unsigned;
 	return expression;
 }
 
@@ -278,6 +284,8 @@ static struct expression *parse_field(struct parser *parser)
 	expression->field = tracepoint_find_field(parser->tracepoint, name);
 	if (!expression->field)
 		return give_up(expression);
+	expression->compares_unsigned =
+		!expression->field->is_signed && expression->field->element_size >= 4;
 	if (!take(parser, "["))
 		return expression;
 	expression->kind = EXPRESSION_ELEMENT;
@@ -351,6 +359,7 @@ static struct expression *take_cast(struct parser *parser)
 	    !(is_word_character(peek(&ahead)) || strchr("(~!-\"", peek(&ahead))))
 		return NULL;
 	*parser = ahead;
+	cast.compares_unsigned = !cast.is_signed && cast.number >= 4;
 	return xmemdup(&cast, sizeof cast);
 }
 

@@ -24,6 +24,7 @@ struct expression {
 	enum expression_kind kind;
 	char sign[3]; /* The operator. */
 	bool is_signed; /* Of a cast. */
+	bool compares_unsigned; /* Its type is unsigned, and no smaller than int. */
 	uint64_t number;
 	char *text;
 	const struct tracepoint_field *field;

@@ -41,7 +41,7 @@ struct script {
 	const struct script_options *options;
 	struct profile *profile;
 	struct bytes *out;
-	VEC(struct event_style) events;
+	struct event_style *events; /* By id. */
 	struct piece_cache threads[2]; /* Without a chain, and with one. */
 	struct piece_cache frames[2]; /* At a call site, and after it. */
 };
@@ -101,6 +101,8 @@ static void style_events(struct script *script)
 	uint32_t count = profile_event_count(script->profile);
 	size_t width = 0;
 
+	script->events = xcalloc(count, sizeof *script->events);
+
 	for (uint32_t id = 0; id < count; id++) {
 		const char *name = profile_event(script->profile, id)->name;
 
@@ -118,7 +120,7 @@ static void style_events(struct script *script)
 		bytes_text(&style.name, ": ");
 		if (event->format)
 			style.print_format = print_expression_parse(event->format);
-		vec_push(&script->events, style);
+		script->events[id] = style;
 	}
 }
 
@@ -253,7 +255,7 @@ static void add_heading(struct script *script, const struct event_style *style,
 
 static void add_sample(struct script *script, const struct profile_sample *sample)
 {
-	const struct event_style *style = &script->events.items[sample->event->id];
+	const struct event_style *style = &script->events[sample->event->id];
 
 	add_heading(script, style, sample);
 	if (style->shows_chain) {
@@ -307,11 +309,11 @@ void script_write(const struct script_options *options, struct profile *profile,
 		add_header(profile, script.out);
 	while (output_drain(output) && (sample = profile_next(profile)))
 		add_sample(&script, sample);
-	VEC_FOR_EACH (style, &script.events) {
-		bytes_deinit(&style->name);
-		print_expression_free(style->print_format);
+	for (uint32_t id = 0; id < profile_event_count(profile); id++) {
+		bytes_deinit(&script.events[id].name);
+		print_expression_free(script.events[id].print_format);
 	}
-	vec_deinit(&script.events);
+	free(script.events);
 	for (size_t i = 0; i < 2; i++) {
 		piece_cache_deinit(&script.threads[i]);
 		piece_cache_deinit(&script.frames[i]);

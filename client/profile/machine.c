@@ -67,7 +67,8 @@ static struct dso *make_dso(struct machine *machine, const char *path, enum dso_
 	if (key.kind == DSO_KERNEL_MODULE)
 		key.kernel = machine->kernel;
 	if (key.kind != DSO_ELF || !key.build_id.size)
-		key.instance = machine->instance << 32 | (uint64_t)(key.path - path);
+		key.instance = machine->instance << 32 |
+			       (uint32_t)hash_bytes(path, (size_t)(key.path - path));
 
 	struct dso *dso = symbolizer_dso(machine->symbolizer, &key);
 

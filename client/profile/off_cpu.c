@@ -22,7 +22,7 @@ void off_cpu_deinit(struct off_cpu_tracker *tracker)
 	MAP_FOR_EACH (slot, &tracker->stretches)
 		stretch_free(slot->value);
 	map_deinit(&tracker->stretches);
-map_deinit_values(&tracker->early_preemptions);
+	map_deinit_values(&tracker->early_preemptions);
 	stretch_free(TAKE(tracker->ended));
 }
 
@@ -43,10 +43,11 @@ void off_cpu_begin(struct off_cpu_tracker *tracker, const struct profile_sample 
 	struct profile_sample *held = &stretch->sample;
 	const struct cursor *data = &sample->tracepoint_data;
 
-AUTO_FREE uint64_t *preempted = map_remove(&tracker->early_preemptions, tid);
+	AUTO_FREE uint64_t *preempted = map_remove(&tracker->early_preemptions, tid);
 
-*held = *sample;
-if (preempted && *preempted == sample->time) held->state = CPU_OFF_RUNNABLE;
+	*held = *sample;
+	if (preempted && *preempted == sample->time)
+		held->state = CPU_OFF_RUNNABLE;
 	held->stack = copy_stack(sample);
 	held->tracepoint_data.data = data->size ? xmemdup(data->data, data->size) : NULL;
 	held->branches = NULL;
@@ -61,9 +62,12 @@ if (preempted && *preempted == sample->time) held->state = CPU_OFF_RUNNABLE;
 
 void off_cpu_mark_preempted(struct off_cpu_tracker *tracker, uint32_t tid, uint64_t time)
 {
-struct stretch *stretch = map_get(&tracker->stretches, tid);
+	struct stretch *stretch = map_get(&tracker->stretches, tid);
 
-if (stretch) stretch->sample.state = CPU_OFF_RUNNABLE; else free(map_put(&tracker->early_preemptions, tid, xmemdup(&time, sizeof time)));
+	if (stretch)
+		stretch->sample.state = CPU_OFF_RUNNABLE;
+	else
+		free(map_put(&tracker->early_preemptions, tid, xmemdup(&time, sizeof time)));
 }
 
 void off_cpu_mark_woken(struct off_cpu_tracker *tracker, uint32_t tid,

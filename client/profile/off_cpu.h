@@ -10,8 +10,9 @@
 struct off_cpu_tracker {
 	struct map stretches; /* By tid. */
 	struct stretch *ended;
- /* By tid, the time of a switch that came before its sample, as it does when times are equal. */
- struct map early_preemptions;
+	/* By tid, the time of a switch that came before its sample, as it does when times are
+	 * equal. */
+	struct map early_preemptions;
 };
 
 void off_cpu_deinit(struct off_cpu_tracker *tracker);

@@ -8,7 +8,7 @@ import subprocess
 from collections import Counter
 from pathlib import Path
 
-from tests.harness import PERFC, folded, perfc, run, workload
+from tests.harness import PERFC, folded, matching, perfc, run, workload
 from tests.system.perfdata import MILLISECOND, Profile
 from tests.system.profiles import EPOCH, crew, lock_wait
 
@@ -78,7 +78,8 @@ def test_go_reads_the_pprof():
     crew().write()
     assert top() == {"draw": ("2ms", "2ms"), "lex": ("1ms", "1ms"), "parse": ("1ms", "2ms"),
                      "main": ("0", "2ms"), "run": ("0", "2ms")}
-    assert top("-sample_index=samples", "-tagfocus=thread=pool-1") == {"parse": ("1", "1"), "run": ("0", "1")}
+    assert top("-sample_index=samples", "-tagfocus=thread=pool-1") == {
+        "parse": ("1", "1"), "run": ("0", "1")}
     raw = pprof("-raw")
     assert "PeriodType: cpu nanoseconds" in raw and "Time: 2025-03-01 14:05:31" in raw
     assert "Duration: 3s" in raw and gzip.decompress(Path("profile.pb.gz").read_bytes())
@@ -137,11 +138,11 @@ def test_firefox():
 def test_inlined_functions_and_lines():
     run("perf", "record", "-q", "-N", "--no-bpf-event", "-e", "cpu-clock:u", "-F", "2000",
         "-o", "perf.data", "--call-graph", "dwarf", workload("phases.c"), "0.05", "0")
-    inlined = sum(count for stack, count in folded("--inline").items() if stack.endswith("mix;stir"))
+    inlined = matching(folded("--inline"), "mix;stir$").total()
     assert inlined >= 50 and not any("stir" in stack for stack in folded())
     assert top("-sample_index=samples")["stir (inline)"][0] == str(inlined)
     assert re.search(r"stir \S*phases.c:\d+", pprof("-top", "-lines"))
     stacks = Counter(s[2] for samples in firefox_threads()[1].values() for s in samples)
-    assert sum(count for stack, count in stacks.items() if stack.endswith("mix;stir")) == inlined
+    assert matching(stacks, "mix;stir$").total() == inlined
     script = perfc("script", "--inline", "-F", "+srcline").stdout
     assert re.search(r" stir \(inlined\)\n  phases.c:\d+\n\t.* mix\+0x", script)

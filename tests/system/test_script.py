@@ -53,6 +53,7 @@ def test_tracepoint_fields_are_worded_as_perf_words_them():
     ('"%s %s", __print_flags(REC->n & 15, "|", {1, "A"}, {2, "B"}, {(1UL << 2), "C"}), '
      '__print_symbolic(REC->n, {UNRESOLVED, "x"}, {-3, "three"})', "A|C|0x8 three"),
     ('"%d %c %pI4", 1 + 2 * 3 - REC->name[0] / 10, REC->name[0], REC->name', "-2 a 97.27.99.0"),
+    ('"%d %d", (unsigned long)REC->n > 5, REC->n > 5', "1 0"),
     ('"%d", in_kernel_only(REC->n)', r"n=-3 name=a\x1bc"),
     ('"%d %d", REC->n / 0', r"n=-3 name=a\x1bc"), ('"%n%999999d', r"n=-3 name=a\x1bc"),
     ('"%d", ' + "(" * 5000, r"n=-3 name=a\x1bc"),

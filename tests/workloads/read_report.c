@@ -30,8 +30,8 @@ int main(int argc, char **argv)
 	const char *const filter[] = { "--include-thread-name", "waiter" };
 	struct perfd_report *report = CreateReportLib();
 	const struct perfd_report_sample *sample;
-	bool ok = argc == 2 && SetSampleFilter(report, filter, 2) && SetRecordFile(report, argv[1]) &&
-		  SetTraceOffCpuMode(report, "off-cpu");
+	bool ok = argc == 2 && SetSampleFilter(report, filter, 2) &&
+		  SetRecordFile(report, argv[1]) && SetTraceOffCpuMode(report, "off-cpu");
 
 	while (ok && (sample = GetNextSample(report)))
 		print_sample(report, sample);

@@ -115,11 +115,13 @@ static bool make_options(const struct settings *settings, struct profile_options
 static bool settings_work(struct perfd_report *report, const struct settings *settings)
 {
 	AUTO(options_release) struct profile_options options = { 0 };
-	AUTO(profile_free_indirect) struct profile *trial = NULL;
 	struct error err;
+	struct profile *trial =
+		make_options(settings, &options, &err) ? profile_new(&options, NULL, &err) : NULL;
 
-	if (!make_options(settings, &options, &err) || !(trial = profile_new(&options, NULL, &err)))
+	if (!trial)
 		return report_failure(report, &err);
+	profile_free(trial);
 	report->settings_changed = true;
 	return true;
 }
