@@ -3,7 +3,7 @@ protobuf = dependency('libprotobuf-c')
 
 proto_sources = []
 proto_headers = []
-foreach name : ['stream', 'session', 'report_sample', 'record_file', 'pprof']
+foreach name : ['stream', 'spool', 'session', 'report_sample', 'record_file', 'pprof']
   if not fs.exists(name + '.proto')
     continue
   endif

@@ -1,0 +1,93 @@
+/*
+ * Reads a window of a detached capture's history as an ordinary stream of segments.
+ *
+ *	history_open(); history_begin();
+ *	repeat history_step(), and wait a little whenever it is HISTORY_IDLE;
+ *	history_begin() again for another window, or history_close().
+ *
+ * All times, those in heads and rows too, are on the device's wall clock. Batches have only the
+ * rows of the window, and Losses count from its start. From one head to the next the boot, the
+ * kernel, the rates and even the events may change.
+ *
+ * It has a link of its own, and makes a new one when that breaks, with nothing lost or doubled.
+ * Calls wait for the device, and where->cancelled ends any wait. One thread uses it at a time.
+ */
+#pragma once
+
+#include "client/history/captures.h"
+#include "client/symbols/symbolizer.h"
+
+/* How long to wait after HISTORY_IDLE. A capture stores what it has about once a second. */
+#define HISTORY_IDLE_MS 250
+
+/* A place between two pieces of history. It stays valid over restarts of either side. */
+struct history_position {
+	uint64_t segment;
+	uint64_t offset;
+};
+
+struct history_window {
+	uint64_t since_ns; /* Rows from this time on. */
+	uint64_t until_ns; /* Rows before this time; 0 for no limit. */
+	struct history_position after; /* Only rows that were stored later. Zeros for no limit. */
+	/*
+	 * Without this, the window ends at the moment of history_begin(), up to which it has all.
+	 * With it, it goes on until until_ns or until the capture is stopped, and outages of the
+	 * link or the daemon are waited out.
+	 */
+	bool follow;
+};
+
+/* Any function may be NULL. One that fails makes the step fail. */
+struct history_handler {
+	/* `formats` has the KIND_TRACEPOINT_FORMAT entries of each event, or NULL in their place. */
+	bool (*head)(void *context, const Perfd__SegmentHead *head,
+		     const Perfd__Entries *const *formats, struct error *err);
+	bool (*batch)(void *context, const Perfd__Batch *batch, struct error *err);
+	void *context;
+	/* If set, history_fetch() works for the dsos that this has for the stream's files. */
+	struct symbolizer *symbolizer;
+};
+
+enum history_status {
+	HISTORY_MORE, /* Step again at once. */
+	HISTORY_IDLE, /* There is nothing new yet. Only when following. */
+	HISTORY_DONE,
+	HISTORY_FAILED,
+};
+
+struct history_progress {
+	struct history_position position; /* All before it has been handed over. */
+	uint64_t until_ns; /* The time that this reaches; 0 before the first piece. */
+	uint64_t segments_read;
+	uint64_t damaged_segments; /* Each was told to where->notice. */
+	uint64_t bytes_read;
+	uint64_t fetched_bytes;
+};
+
+struct history;
+
+/* Connects, to HISTORY_DEFAULT_DEVICE if `where` has none. Its strings must outlive the history. */
+struct history *history_open(const struct transport_options *where, const char *name,
+			     struct error *err);
+/* Takes NULL. */
+void history_close(struct history *history);
+
+/* The device's wall clock, against which "ten minutes ago" is to be reckoned. */
+uint64_t history_now(const struct history *history);
+/* As last listed, and valid until the next step. Its segments are all there only after the open. */
+const Perfd__Capture *history_capture(const struct history *history);
+
+/* Forgets any window before it. Both structs are copied. */
+void history_begin(struct history *history, const struct history_window *window,
+		   const struct history_handler *handler);
+/* Hands over at most about a megabyte of history. After a failure, begin anew or close. */
+enum history_status history_step(struct history *history, struct error *err);
+const struct history_progress *history_progress(const struct history *history);
+
+/*
+ * Brings the kept copy of a file, or a kernel's symbols, into the host's cache, unless the host has
+ * it. Call it before asking the dso for a name; a handler may. It returns false only if the link is
+ * down, and can then be called again. Other failures show in dso_why_unnamed().
+ */
+bool history_fetch(struct history *history, struct dso *dso);
