@@ -1,6 +1,7 @@
 #include "client/link/link.h"
 
 #include <errno.h>
+#include <sys/socket.h>
 
 #include "common/base/clock.h"
 #include "common/base/io.h"
@@ -347,12 +348,19 @@ struct link *link_open(const struct transport_options *where, struct error *err)
 	return TAKE(link);
 }
 
-void link_hang_up(struct link *link)
+void link_dismiss(struct link *link)
 {
-	transport_close(TAKE(link->transport));
+	if (link->transport && transport_is_private(link->transport))
+		shutdown(transport_fd(link->transport), SHUT_RDWR);
 	if (!link->failed)
 		error_format(&link->failure, ENOTCONN, "the link to perfd is closed");
 	link->failed = true;
+}
+
+void link_hang_up(struct link *link)
+{
+	link_dismiss(link);
+	transport_close(TAKE(link->transport));
 }
 
 void link_close(struct link *link)

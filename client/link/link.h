@@ -21,7 +21,11 @@ typedef bool link_handler(void *context, const Perfd__Reply *reply, struct error
  * now or later, ends the link with ECANCELED if where->cancelled says so.
  */
 struct link *link_open(const struct transport_options *where, struct error *err);
-/* Lets go of the daemon. What the link has learnt stays, and all else fails. */
+/*
+ * The first lets the daemon go without waiting, and the second sees it off. After either, what the
+ * link has learnt stays and all else fails.
+ */
+void link_dismiss(struct link *link);
 void link_hang_up(struct link *link);
 void link_close(struct link *link);
 

@@ -348,6 +348,8 @@ enum recording_outcome recording_finish(struct recording *recording, struct erro
 		continue;
 	recording->is_finished = true;
 	fetcher_deinit(&recording->fetcher, "the link to the device ended first");
+	/* The kernel takes tens of milliseconds to close a tracepoint; names load meanwhile. */
+	link_dismiss(capture->link);
 	if (!recording->write_failed) {
 		sampled_files_embed_names(&recording->files, summary);
 		recording->write_failed =
