@@ -86,8 +86,10 @@ static void say_gaps(const struct recording_summary *summary)
 		double percent = percent_of(summary, file->samples);
 
 		if (percent >= NOTABLE_PERCENT)
-			say("%.1f%% of samples lack names in %s: %s", percent, file->path,
-			    file->reason);
+			say(file->is_nameless ?
+				    "%.1f%% of stacks pass through %s, which has no names: %s" :
+				    "%.1f%% of the samples have no name in %s: %s",
+			    percent, file->path, file->reason);
 	}
 }
 

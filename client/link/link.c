@@ -9,7 +9,7 @@
 #include "common/wire/framing.h"
 #include "config.h"
 
-#define KEEP_ALIVE_MS 3000
+#define KEEP_ALIVE_MS 1600
 #define HANDSHAKE_PATIENCE_NS (30 * NS_PER_SECOND)
 #define CANCEL_CHECK_MS 100
 #define READ_SIZE (64 * KIB)
@@ -343,7 +343,7 @@ struct link *link_open(const struct transport_options *where, struct error *err)
 	link->where = *where;
 	link->decoder.limit = WIRE_REPLY_MAX;
 	if (!read_token(where, &token, err) || !(link->transport = transport_open(where, err)) ||
-	    !say_hello(link, text_trim(bytes_string(&token)), err) || !describe(link, err))
+	    !say_hello(link, text_trim(lines_make(&token).rest), err) || !describe(link, err))
 		return NULL;
 	return TAKE(link);
 }

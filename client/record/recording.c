@@ -122,6 +122,9 @@ static bool open_symbolizer(struct recording *recording, const struct capture_li
 		return false;
 	if (listener && listener->notice)
 		symbolizer_on_notice(recording->symbolizer, listener->notice, listener->context);
+	/* Searching a large --symdir later would keep the link waiting. */
+	if (!options->no_symbols)
+		symbolizer_index_now(recording->symbolizer);
 	recording->files = (struct sampled_files){ &recording->info, recording->symbolizer,
 						   &recording->fetcher, options->no_symbols,
 						   options->no_kernel_symbols };
@@ -191,6 +194,10 @@ static bool take_end(struct recording *recording, const Perfd__End *end, struct 
 	uint64_t arrived = recording->summary.samples + recording->summary.past_size_limit;
 
 	recording->fetcher.link_is_idle = true;
+	if (recording->info.clock_ns && end->clock_ns > recording->info.clock_ns)
+		recording->summary.duration_ns = end->clock_ns - recording->info.clock_ns;
+	else
+		recording->summary.duration_ns = monotonic_ns() - recording->start_ns;
 	if (end->samples > arrived)
 		live_capture_notice(&recording->capture,
 				    "perfd sent %llu samples, but %llu arrived",
@@ -287,7 +294,6 @@ static bool pump(struct recording *recording, int timeout_ms)
 {
 	struct recording_summary *summary = &recording->summary;
 	struct live_capture *capture = &recording->capture;
-	bool was_running = live_capture_is_running(capture);
 
 	if (recording->is_finished)
 		return false;
@@ -301,7 +307,7 @@ static bool pump(struct recording *recording, int timeout_ms)
 	checkpoint(recording, now);
 	if (capture->has_ended && !capture->is_disconnected)
 		sampled_files_refresh_kernel(&recording->files);
-	if (was_running)
+	if (!capture->has_ended)
 		summary->duration_ns = now - recording->start_ns;
 	summary->fetched_bytes = link_chunk_bytes_received(capture->link);
 	summary->wire_bytes = link_bytes_received(capture->link) - summary->fetched_bytes;

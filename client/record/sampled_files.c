@@ -187,7 +187,7 @@ void sampled_files_refresh_kernel(struct sampled_files *files)
 	fetcher_add_kernel(files->fetcher, files->kernel);
 }
 
-/* Returns the samples that lack a name here: at their leaf, or anywhere if the file has none. */
+/* Returns the samples whose leaf is here and has no name. */
 static uint64_t embed_names_of(struct sampled_files *files, const struct sampled_file *file)
 {
 	AUTO(map_deinit) struct map embedded = { 0 };
@@ -203,15 +203,24 @@ static uint64_t embed_names_of(struct sampled_files *files, const struct sampled
 					    symbol->raw_name);
 		}
 	}
-	return embedded.count ? unnamed_leaves : file->samples;
+	return unnamed_leaves;
 }
 
-static void list_unnamed(struct recording_summary *summary, const char *path, uint64_t samples,
-			 const char *reason)
+static void list_unnamed(struct recording_summary *summary, const struct sampled_file *file,
+			 uint64_t unnamed_leaves)
 {
-	if (samples)
-		vec_push(&summary->unnamed,
-			 (struct recording_unnamed){ xstrdup(path), samples, xstrdup(reason) });
+	bool is_nameless = !file->entry || !file->entry->symbols.count;
+	struct recording_unnamed unnamed = { .is_nameless = is_nameless,
+					     .samples =
+						     is_nameless ? file->samples : unnamed_leaves };
+
+	if (!unnamed.samples)
+		return;
+	unnamed.path = xstrdup(perfdata_plain_path(file->entry ? file->entry->path : file->path));
+	unnamed.reason = xstrdup(
+		file->dso ? dso_why_unnamed(file->dso) :
+			    "it is code made at run time; have the runtime write a perf map");
+	vec_push(&summary->unnamed, unnamed);
 }
 
 static int compare_unnamed(const void *a, const void *b)
@@ -229,16 +238,11 @@ void sampled_files_embed_names(struct sampled_files *files, struct recording_sum
 	VEC_FOR_EACH (each, &files->all) {
 		const struct sampled_file *file = *each;
 
-		if (file->dso) {
-			uint64_t unnamed = embed_names_of(files, file);
-
-			list_unnamed(summary, perfdata_plain_path(file->entry->path), unnamed,
-				     unnamed ? dso_why_unnamed(file->dso) : "");
-			has_kernel_names |= file->kind == CODE_KERNEL && file->entry->symbols.count;
-		} else if (!file->entry && !files->without_names) {
-			list_unnamed(summary, file->path, file->samples,
-				     "code made at run time; have the runtime write a perf map");
-		}
+		if (file->dso)
+			list_unnamed(summary, file, embed_names_of(files, file));
+		else if (!file->entry && !files->without_names)
+			list_unnamed(summary, file, 0);
+		has_kernel_names |= file->kind == CODE_KERNEL && file->entry->symbols.count;
 	}
 	vec_sort(&summary->unnamed, compare_unnamed);
 	perfdata_set_meta(files->info, "kernel_symbols_available",

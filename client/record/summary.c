@@ -8,6 +8,7 @@ static void write_unnamed(const struct recording_summary *summary, struct json *
 	VEC_FOR_EACH (file, &summary->unnamed) {
 		json_begin_object(json, NULL);
 		json_string(json, "path", file->path);
+		json_bool(json, "nameless", file->is_nameless);
 		json_u64(json, "samples", file->samples);
 		json_string(json, "reason", file->reason);
 		json_end_object(json);

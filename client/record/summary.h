@@ -7,7 +7,8 @@
 /* A file in which frames were left without a name. */
 struct recording_unnamed {
 	char *path;
-	uint64_t samples; /* Whose leaf has no name here; if the file has none at all, any frame. */
+	bool is_nameless; /* None of its frames has a name. */
+	uint64_t samples; /* Whose leaf has no name here; if it is nameless, with any frame here. */
 	char *reason;
 };
 

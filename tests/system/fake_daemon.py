@@ -46,9 +46,9 @@ class FakeDaemon:
     An answer is a dict of Reply's fields, or a function from the request's body to one.
     """
 
-    def __init__(self, stream=(), end=(), **answers):
+    def __init__(self, address, stream=(), end=(), **answers):
         self.stream, self.end, self.requests = stream, end, []
-        self.address = f"unix:{Path.cwd()}/fake.sock"
+        self.address = address
         self.answers = {
             "hello": {"hello": {"min_version": 1, "max_version": 1, "software": "fake"}},
             "describe": {"device": DEVICE},
@@ -89,12 +89,13 @@ class FakeDaemon:
 
 
 @contextmanager
-def faking(*arguments, **answers):
-    daemon = FakeDaemon(*arguments, **answers)
-    path = Path(daemon.address.removeprefix("unix:"))
-    with socket.socket(socket.AF_UNIX) as listener:
-        listener.bind(str(path))
+def faking(*arguments, tcp=False, **answers):
+    path = Path("fake.sock").absolute()
+    with socket.socket(socket.AF_INET if tcp else socket.AF_UNIX) as listener:
+        listener.bind(("127.0.0.1", 0) if tcp else str(path))
         listener.listen()
+        address = f"tcp:127.0.0.1:{listener.getsockname()[1]}" if tcp else f"unix:{path}"
+        daemon = FakeDaemon(address, *arguments, **answers)
         thread = threading.Thread(target=daemon.serve, args=[listener], daemon=True)
         thread.start()
         try:
@@ -102,4 +103,4 @@ def faking(*arguments, **answers):
         finally:
             listener.shutdown(socket.SHUT_RDWR)
             thread.join(TIMEOUT)
-            path.unlink()
+            path.unlink(missing_ok=True)

@@ -53,6 +53,12 @@ def perf_attrs():
             for name, _, fields in lines if not name.startswith("#")}
 
 
+def on_cue(spawn):
+    process = spawn(workload("on_cue.c"))
+    process.stdout.readline()
+    return process
+
+
 def start_crew(spawn, seconds=0.03, **popen):
     process = spawn(workload("crew.c"), seconds, **popen)
     return Crew(process, *map(int, process.stdout.readline().split()))

@@ -6,7 +6,7 @@ import re
 import resource
 import shutil
 import signal
-import sys
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,18 +14,12 @@ import pytest
 
 from tests.harness import (PERFC, PERFD, assert_stacks, folded, matching, perfc, record, run,
                            wait_for, workload)
-from tests.system.recording import (LEAN, chain, ended, lean, perf_attrs, perf_samples,
+from tests.system.recording import (LEAN, chain, ended, lean, on_cue, perf_attrs, perf_samples,
                                     start_recording, summary, tell)
 
 CHAIN = r";main;outer;work;hot(;|$)"
 HOT = r";hot(;|$)"
 NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
-
-
-def on_cue(spawn):
-    process = spawn(workload("on_cue.c"))
-    process.stdout.readline()
-    return process
 
 
 def is_gone(pid):
@@ -101,11 +95,10 @@ def test_no_dump_symbols_embeds_and_fetches_nothing(work):
 def test_a_stripped_file_is_reported_until_symdir_has_its_names(work):
     run("strip", "-o", "bare", chain()[0])
     result = lean("./bare", 0.05)
-    assert re.search(rf"(9\d|100)\.\d% of samples lack names in {work}/bare: .*--symdir",
+    assert re.search(rf"(9\d|100)\.\d% of (stacks|the samples) .* {work}/bare\b.*--symdir",
                      result["stderr"])
     assert result["unnamed_files"][0]["path"] == f"{work}/bare"
-    assert "lack names in " + str(work) not in lean(
-        "--symdir", chain()[0].parent, "./bare", 0.05)["stderr"]
+    assert f"{work}/bare" not in lean("--symdir", chain()[0].parent, "./bare", 0.05)["stderr"]
     assert_stacks(folded(), HOT, CHAIN, at_least=20)
 
 
@@ -307,11 +300,9 @@ def test_start_profiling_fd_is_written_once_sampling_is_live(spawn):
 
 
 def test_delay_leaves_out_the_start():
-    script = f"import os, time; print(time.monotonic(), flush=True); os.system('{chain()[0]} 0.3')"
-    done = perfc("record", LEAN, "--delay", 200, sys.executable, "-S", "-c", script)
-    first = float(perf_samples("time,ip")[0].line.rstrip(":"))
-    assert first > float(done.stdout.split()[0])
-    assert not matching(folded(), "Py_Initialize")
+    began = time.monotonic()
+    lean("--delay", 200, "--size-limit", "4K", *chain(60))
+    assert float(perf_samples("time,ip")[0].line.rstrip(":")) >= began + 0.2
     assert lean("--delay", 60_000, *chain(0.02))["samples"] == 0
 
 

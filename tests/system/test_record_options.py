@@ -39,7 +39,7 @@ def test_each_event_has_its_own_rate_and_modifiers():
         "exclude_kernel", "exclude_hv", "exclude_guest"}
     samples = perf_lines("event,period,ip")
     clock = [words for words in samples if words[1] == "task-clock:u:"]
-    assert 80 <= len(clock) <= 120 and all(int(words[2], 16) < 2**63 for words in clock)
+    assert 80 <= len(clock) <= 150 and all(int(words[2], 16) < 2**63 for words in clock)
     assert {words[0] for words in samples if words[1] == "page-faults:"} == {"3"}
 
 

@@ -139,7 +139,7 @@ def test_a_fetched_file_stays_in_the_cache_whatever_its_path(work):
 ])
 def test_a_bad_fetch_costs_only_names(work, answer, reason):
     daemon = record_from(offered_program("/bin/app")[1], fetch=answer)
-    assert re.search(f"100.0% of samples lack names in /bin/app: .*{reason}", daemon.said)
+    assert re.search(f"100.0% of stacks pass through /bin/app, .*{reason}", daemon.said)
     assert not [path for path in work.glob("cache/**/*") if path.is_file()]
 
 
@@ -151,6 +151,14 @@ def test_a_second_interrupt_gives_up_on_a_daemon_that_does_not_stop(spawn):
         wait_for(lambda: process.send_signal(signal.SIGINT) or process.poll() is not None)
         assert "gave up waiting" in ended(process, code=3)
     assert len(daemon.asked("stop")) == len(perf_samples()) == 1
+
+
+@pytest.mark.parametrize("tcp", [False, True])
+def test_only_a_network_link_gets_the_token_compression_and_keep_alives(tcp):
+    Path("token").write_bytes(b"\xef\xbb\xbf secret \r\n")
+    hello, = record_from([], "--token-file", "token", tcp=tcp).asked("hello")
+    assert (hello.token, list(hello.capabilities), hello.keep_alive_ms) == (
+        (b"secret", ["zstd"], 1600) if tcp else (b"", [], 0))
 
 
 def test_losses_and_throttling_are_reported_by_reason():

@@ -10,7 +10,7 @@ import pytest
 
 from tests.harness import PERFC, PYTHON, perfc, run
 from tests.system.fake_daemon import faking
-from tests.system.recording import chain, ended, start_crew
+from tests.system.recording import chain, ended, on_cue, start_crew, tell
 
 
 def readings(*arguments):
@@ -83,14 +83,25 @@ def test_the_whole_system_for_a_duration():
     assert reading["counts"][0]["count"] == pytest.approx(online * reading["elapsed_ns"], 0.3)
 
 
-def test_intervals_give_totals_or_what_each_added():
-    growing = readings("--interval", 10, "-e", "task-clock", *chain(0.1))
-    values = [each["counts"][0]["count"] for each in growing]
-    assert len(values) >= 3 and values == sorted(values) and values[-1] >= 100e6
-    assert [each["final"] for each in growing] == [False] * (len(values) - 1) + [True]
-    parts = readings("--interval", 10, "--interval-only-values", "-e", "task-clock", *chain(0.1))
-    assert 100e6 <= sum(each["counts"][0]["count"] for each in parts) <= 150e6
-    assert sum(each["span_ns"] for each in parts) == parts[-1]["elapsed_ns"]
+@pytest.mark.parametrize("only_values", [False, True])
+def test_intervals_give_totals_or_what_each_added(spawn, only_values):
+    target = on_cue(spawn)
+    process = spawn(PERFC, "stat", "--json", "--interval", 10, "-e", "task-clock", "-p", target.pid,
+                    *["--interval-only-values"] * only_values)
+    lines = [process.stdout.readline()]
+    for _ in range(3):
+        tell(target, "during 0.02")
+        lines.append(process.stdout.readline())
+    target.stdin.close()
+    printed = [json.loads(line) for line in lines + process.stdout.readlines()]
+    ended(process)
+    values = [each["counts"][0]["count"] for each in printed]
+    assert [each["final"] for each in printed] == [False] * (len(values) - 1) + [True]
+    if only_values:
+        assert 58e6 <= sum(values) <= 100e6
+        assert sum(each["span_ns"] for each in printed) == printed[-1]["elapsed_ns"]
+    else:
+        assert values == sorted(values) and 58e6 <= values[-1] <= 100e6
 
 
 def test_an_interrupt_prints_the_counts(spawn):
