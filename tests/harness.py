@@ -97,6 +97,13 @@ def started(*command, **popen):
                 os.killpg(process.pid, signal.SIGKILL)
 
 
+def start_ready(spawn, *command, **popen):
+    """Starts a workload with the `spawn` fixture, and waits for it to say "ready"."""
+    process = spawn(*command, **popen)
+    assert process.stdout.readline() == "ready\n", process.stderr.read()
+    return process
+
+
 @contextmanager
 def listening(*options, listen=None, prefix=(), program=PERFD, **popen):
     """Starts perfd, behind a command such as unshare if given, and waits until it listens."""

@@ -9,13 +9,12 @@
 #include "common/base/io.h"
 #include "daemon/log.h"
 #include "daemon/monitor/calls.h"
+#include "daemon/monitor/scheduling.h"
 
 enum {
 	/* Beyond this, events on threads cost more to open and close than a filter does to run. */
 	PER_THREAD_DESCRIPTORS_MAX = 2048,
 	DESCRIPTORS_SPARE = 192,
-	/* A ring holds only milliseconds, so its reader must not queue behind the targets. */
-	CAPTURE_NICENESS = -15,
 };
 
 static bool is_clock(int32_t clock)
@@ -159,10 +158,8 @@ static void raise_limits(const struct monitor *monitor)
 		if (getrlimit(resources[i], &limit) == 0)
 			setrlimit(resources[i], &(struct rlimit){ limit.rlim_max, limit.rlim_max });
 	}
-	if (!monitor->facts.own_processes_only) {
-		setpriority(PRIO_PROCESS, 0, CAPTURE_NICENESS);
-		setpriority(PRIO_PROCESS, (id_t)monitor->worker, CAPTURE_NICENESS);
-	}
+	schedule_promptly(0, !monitor->facts.own_processes_only);
+	schedule_promptly(monitor->worker, !monitor->facts.own_processes_only);
 }
 
 static void log_start(const struct monitor *monitor)

@@ -8,7 +8,9 @@
 
 /* Where capture_attr() puts the time: after a sample's id, ip and tid; in a trailer, before two. */
 enum { SAMPLE_TIME_OFFSET = 32, TRAILER_TIME_FROM_END = 24 };
-enum { RECORD_SIZE_MAX = 65536, CACHE_LINE = 64, PREFETCH_SIZE = 1024 };
+/* Room for a sample's registers, counters, branches and a kernel chain of 500 frames. */
+enum { BEFORE_STACK_MAX = 8192 };
+enum { RECORD_SIZE_MAX = 65536, CACHE_LINE = 64, PREFETCH_SIZE = 2560 };
 
 static bool ring_map(struct ring *ring, size_t size)
 {
@@ -28,6 +30,9 @@ bool rings_open(struct rings *rings, struct monitor_client *monitor,
 		struct event_base *base, event_callback_fn wake, void *context, struct error *err)
 {
 	rings->unwrapped = xmalloc(RECORD_SIZE_MAX);
+	rings->only_stacks_are_large = spec->stack_mode == STACK_MODE_COPY;
+	for (uint32_t i = 0; i < spec->event_count; i++)
+		rings->only_stacks_are_large &= spec->events[i].type != PERF_TYPE_TRACEPOINT;
 	for (uint32_t cpu = 0; cpu < facts->cpu_count; cpu++) {
 		struct monitor_request request = { CALL_OPEN_RINGS, .cpu = (int32_t)cpu };
 		MONITOR_ANSWER(answer);
@@ -136,6 +141,27 @@ static inline void prefetch_record(const struct ring *ring, uint64_t position, s
 	__builtin_prefetch(at(ring, position + size - 8));
 }
 
+static void copy_out(const struct ring *ring, size_t from, size_t to, uint8_t *out)
+{
+	const uint8_t *start = at(ring, ring->tail + from);
+	size_t first = MIN(to - from, (size_t)(ring->data + ring->size - start));
+
+	memcpy(out + from, start, first);
+	memcpy(out + from + first, ring->data, to - from - first);
+}
+
+/* Most of a sample with a stack copy is room that the kernel left unused. Its last word says so. */
+static void unwrap(struct rings *rings, const struct ring *ring, struct record_header header)
+{
+	uint64_t used = header.size;
+
+	if (header.type == RECORD_SAMPLE && rings->only_stacks_are_large)
+		memcpy(&used, at(ring, ring->tail + header.size - sizeof used), sizeof used);
+	copy_out(ring, 0, (size_t)MIN(MIN(used, header.size) + BEFORE_STACK_MAX, header.size),
+		 rings->unwrapped);
+	copy_out(ring, header.size - sizeof used, header.size, rings->unwrapped);
+}
+
 static inline void take_record(struct rings *rings, struct ring *ring, record_handler *handler,
 			       void *context)
 {
@@ -153,8 +179,7 @@ static inline void take_record(struct rings *rings, struct ring *ring, record_ha
 	if (ring->tail + header.size < ring->head)
 		prefetch_record(ring, ring->tail + header.size, header.size);
 	if (UNLIKELY(header.size > before_end)) {
-		memcpy(rings->unwrapped, record, before_end);
-		memcpy(rings->unwrapped + before_end, ring->data, header.size - before_end);
+		unwrap(rings, ring, header);
 		record = rings->unwrapped;
 	}
 	handler(context, ring, header,

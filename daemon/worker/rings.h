@@ -22,6 +22,7 @@ struct rings {
 	VEC(struct ring) list;
 	VEC(struct ring *) heap;
 	uint8_t *unwrapped; /* For a record that runs over the end of its ring. */
+	bool only_stacks_are_large;
 };
 
 /* `wake` is called when a sample ring is half full, and for each side-band record. */

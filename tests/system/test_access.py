@@ -1,0 +1,256 @@
+"""Who may use the daemon, for what, and what its processes can do."""
+import os
+import shutil
+import signal
+import socket
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from tests.harness import (PERFC, PERFD, SANITIZED, assert_stacks, children_of, folded, record, run,
+                           start_ready, wait_for, workload)
+from tests.system.client import CPU_CLOCK, Client, Refused
+from tests.system.recording import lean
+
+ALICE, BOB, TEAM = 61001, 61002, 61003
+
+
+def as_user(uid, groups=()):
+    return {"user": uid, "group": uid, "extra_groups": list(groups)}
+
+
+@contextmanager
+def connected_as(address, uid, groups=()):
+    """A socket keeps the credentials that its process had when it connected."""
+    own_groups = os.getgroups()
+    try:
+        os.setgroups(groups)
+        os.setegid(uid)
+        os.seteuid(uid)
+        client = Client(address)
+    finally:
+        os.seteuid(0)
+        os.setegid(0)
+        os.setgroups(own_groups)
+    with client:
+        yield client
+
+
+def public(program):
+    """A copy that other users can reach, wherever the checkout is."""
+    return Path(shutil.copy(program, Path.cwd()))
+
+
+def busy(spawn, **popen):
+    program = Path("chain").absolute()
+    return start_ready(spawn, program if program.exists() else public(workload("chain.c")), 60,
+                       **popen)
+
+
+def sample_a_little(client, pid):
+    client.start({"pids": [pid]})
+    client.receive_until(lambda: len(client.samples) > 20)
+    client.finish()
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("options, groups, is_let_in", [
+    ([], [], False),
+    (["--allow-user", BOB], [], False),
+    (["--allow-group", TEAM], [], False),
+    (["--allow-user", ALICE], [], True),
+    (["--allow-group", ALICE], [], True),
+    (["--allow-group", TEAM], [TEAM], True),
+])
+def test_only_named_users_and_groups_are_let_in(daemon, spawn, options, groups, is_let_in):
+    with connected_as(daemon(*options).address, ALICE, groups) as client:
+        if is_let_in:
+            sample_a_little(client.hello(), busy(spawn).pid)
+            assert client.segments[0].head.kernel.text_address
+        else:
+            with pytest.raises(Refused, match=f"permission denied: user {ALICE}"):
+                client.hello()
+            assert client.receive() is None
+
+
+@pytest.mark.root
+def test_allow_own_gives_own_processes_without_the_kernel(daemon, spawn):
+    program = public(workload("faults.c"))
+    target = start_ready(spawn, program, **as_user(ALICE))
+    with connected_as(daemon("--allow-own").address, ALICE) as client:
+        client.hello().start({"pids": [target.pid]})
+        target.stdin.write("touch 100000000\n")
+        target.stdin.flush()
+        client.receive_until(lambda: len(client.samples) > 20)
+        client.finish()
+        head = client.segments[0].head
+        assert head.events[0].exclude_kernel and not head.kernel.text_address
+        assert max(frame.address for row in client.samples for frame in row.frames) < 2**63
+        assert client.files[str(program)].fetchable
+        for request in {"fetch": {"kind": "KIND_KALLSYMS", "size": 99}}, {"catalog": {"kind": 1}}:
+            with pytest.raises(Refused, match="permission denied"):
+                client.ask(**request)
+
+
+@pytest.mark.root
+def test_allow_own_refuses_all_else(daemon, spawn):
+    own, others = busy(spawn, **as_user(ALICE)), busy(spawn, **as_user(BOB))
+    mine = {"pids": [own.pid]}
+    with connected_as(daemon("--allow-own", "--allow-launch", ALICE).address, ALICE) as client:
+        client.hello()
+        for target, event in [({"pids": [others.pid]}, {}), ({"tids": [others.pid]}, {}),
+                              ({"pids": [own.pid, os.getpid()]}, {}), ({"system_wide": True}, {}),
+                              ({"cgroup": "/"}, {}), ({"command": ["true"]}, {}),
+                              (mine, {"exclude_user": True}), (mine, {"type": 2, "config": 1})]:
+            with pytest.raises(Refused, match="permission denied") as refusal:
+                client.start(target, [{**CPU_CLOCK, **event}])
+            assert refusal.value.code == "CODE_PERMISSION_DENIED"
+        client.start({"name_patterns": [f"^{Path.cwd()}/chain$"]})
+        client.receive_until(lambda: len(client.samples) > 50)
+        assert {row.thread.pid for row in client.samples} == {own.pid}
+
+
+@pytest.mark.root
+def test_a_file_that_the_client_may_not_read_is_unwound_but_not_fetched(daemon, spawn):
+    secret = public(workload("chain.c"))
+    secret.chmod(0o700)
+    with connected_as(daemon("--allow-user", ALICE).address, ALICE) as client:
+        sample_a_little(client.hello(), start_ready(spawn, secret, 60).pid)
+        assert sum(row.stack_end == 0 for row in client.samples) > 15
+        with pytest.raises(Refused, match="permission denied"):
+            client.ask(fetch={"file": client.files[str(secret)].id, "size": 4})
+
+
+def test_tcp_needs_the_token(daemon, spawn):
+    Path("token").write_text("correct horse\r\n")
+    address = daemon("--token-file", "token", listen="tcp:127.0.0.1:0").address
+    for token, cause in (b"", "needs a token"), (b"correct", "wrong"), (b"correct horses", "wrong"):
+        with Client(address) as client, pytest.raises(Refused, match=cause) as refusal:
+            client.hello(token=token)
+        assert refusal.value.code == "CODE_BAD_TOKEN"
+    target = busy(spawn)
+    assert lean("--token-file", "token", "-p", target.pid, "--duration", 0.2, device=address)["samples"]
+
+
+@pytest.mark.parametrize("options, cause", [
+    (["--listen", "tcp:127.0.0.1:0"], "needs --token-file, on loopback too"),
+    (["--listen", "tcp:0.0.0.0:0", "--token-file", "token"], "use tls:, or write --insecure"),
+    (["--listen", "tls:127.0.0.1:0", "--token-file", "token"], "needs --tls-cert and --tls-key"),
+    (["--listen", "tcp:127.0.0.1:0", "--token-file", "/dev/null"], "is empty"),
+    (["--listen", "unix:token"], "not a socket is in the way"),
+])
+def test_an_unprotected_or_impossible_address_is_refused(options, cause):
+    Path("token").write_text("secret")
+    assert cause in run(PERFD, *options, code=1).stderr
+    assert Path("token").read_text() == "secret"
+
+
+def test_abstract_and_stale_sockets(daemon):
+    with socket.socket(socket.AF_UNIX) as stale:
+        stale.bind("stale.sock")
+    name = f"unix:@perfd-test-{os.urandom(6).hex()}"
+    listener = daemon("--listen", name, listen="unix:stale.sock")
+    for address in "unix:stale.sock", name:
+        assert "perfd 0." in run(PERFC, "--device", address, "info").stdout
+    assert "another daemon" in run(PERFD, "--listen", "unix:stale.sock", code=1).stderr
+    listener.process.send_signal(signal.SIGTERM)
+    assert listener.process.wait() == 0 and not Path("stale.sock").exists()
+
+
+@pytest.mark.root
+def test_commands_are_launched_only_if_allowed_and_as_that_user(daemon):
+    refused = run(PERFC, "--device", daemon().address, "record", "--", "id", code=1)
+    assert "--allow-launch" in refused.stderr
+    done = run(PERFC, "--device", daemon("--allow-launch", ALICE).address, "record", "--",
+               "grep", "-E", "^(Uid|Groups|CapPrm)", "/proc/self/status")
+    assert done.stdout.split() == ["Uid:", *[str(ALICE)] * 4, "Groups:", "CapPrm:", "0" * 16]
+
+
+@pytest.mark.root
+def test_the_worker_has_no_privilege_and_no_token(daemon):
+    token = os.urandom(16).hex()
+    Path("token").write_text(token)
+    listener = daemon("--token-file", "token")
+    with Client(listener.address) as client:
+        client.hello()
+        monitor, worker = children_of(listener.process.pid, recursive=True)
+        lines = Path(f"/proc/{worker}/status").read_text().splitlines()
+        status = {key: value.split() for key, _, value in (line.partition(":") for line in lines)}
+        assert status["Uid"] == status["Gid"] == ["65534"] * 4 and status["Groups"] == []
+        assert status["CapPrm"] == status["CapEff"] == status["CapAmb"] == ["0" * 16]
+        assert status["NoNewPrivs"] == ["1"] and (SANITIZED or status["Seccomp"] == ["2"])
+        assert has_in_memory(monitor, token.encode()) and not has_in_memory(worker, token.encode())
+
+
+def has_in_memory(pid, secret):
+    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
+        for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
+            start, end = (int(address, 16) for address in line.split()[0].split("-"))
+            if "rw-p" in line and end - start < 1 << 24:
+                if secret in os.pread(memory.fileno(), end - start, start):
+                    return True
+    return False
+
+
+def test_idle_strangers_make_way_for_a_real_client(daemon):
+    listener = daemon()
+    strangers = [Client(listener.address) for _ in range(70)]
+    with Client(listener.address) as client:
+        assert client.hello().ask(describe={}).may_sample
+        wait_for(lambda: len(children_of(listener.process.pid)) <= 64, "the oldest to be dropped")
+        assert strangers[0].socket.recv(1) == b""
+    for stranger in strangers:
+        stranger.__exit__()
+
+
+@pytest.mark.root
+def test_everything_runs_without_root():
+    public(PERFD)
+    command = [public(PERFC), "record", "-e", "cpu-clock", "-f", 2000]
+    run(*command, "--", public(workload("chain.c")), 0.2, **as_user(ALICE))
+    assert_stacks(folded(), ";hot$", "^chain;_start;.*;main;outer;work;hot$")
+    assert "permission denied" in run(*command, "-p", os.getpid(), code=1, **as_user(ALICE)).stderr
+    assert "perf_event_paranoid" in run(*command, "-a", code=1, **as_user(ALICE)).stderr
+
+
+@pytest.mark.root
+def test_rings_and_stack_copies_shrink_to_a_low_memlock_limit(daemon, spawn):
+    listener = daemon(prefix=["prlimit", "--memlock=0"], program=public(PERFD), **as_user(BOB))
+    with Client(listener.address) as client:
+        sample_a_little(client.hello(), busy(spawn, **as_user(BOB)).pid)
+    assert 8192 <= client.segments[0].head.stack_size < 65528
+    assert sum(row.stack_end == 0 for row in client.samples) > 15
+
+
+@pytest.mark.root
+def test_a_setuid_exec_is_reported(daemon, spawn):
+    program = public(workload("chain.c"))
+    os.chown(program, BOB, BOB)
+    program.chmod(0o4755)
+    shell = start_ready(spawn, "sh", "-c", f"echo ready; read go; exec {program} 60", **as_user(ALICE))
+    with Client(daemon().address) as client:
+        client.hello().start({"pids": [shell.pid]})
+        shell.stdin.close()
+        client.receive_until(lambda: client.notices)
+    assert "setuid" in client.notices[0]
+
+
+@pytest.mark.parametrize("text, cause", [
+    ("\n# listen\nlisten unix:a\n", "perfd.conf:3: unknown setting 'listen unix:a'"),
+    ("allow-own = perhaps", "perfd.conf:1: allow-own is yes or no"),
+    ("insecure\nlisten = tcp:nowhere", "perfd.conf:2: --listen: bad address 'tcp:nowhere'"),
+    ("allow-user = no-such-user", "perfd.conf:1: --allow-user: there is no user"),
+    ("token-file =", "perfd.conf:1: --token-file needs a value"),
+    ("stdio = yes", "perfd.conf:1: unknown setting"),
+])
+def test_a_bad_configuration_is_refused_with_its_line(text, cause):
+    Path("perfd.conf").write_text(text)
+    assert cause in run(PERFD, "--config", "perfd.conf", code=2).stderr
+
+
+def test_a_configuration_file_as_editors_save_it(daemon, spawn):
+    Path("perfd.conf").write_bytes(b'\xef\xbb\xbf# Ours\r\n\r\n  listen= "unix:a b.sock" # One\r\n'
+                                   b"allow_own = No\r\n")
+    daemon("--config", "perfd.conf")
+    assert record("-p", busy(spawn).pid, "--duration", 0.1, device="unix:a b.sock")["samples"]
