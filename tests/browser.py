@@ -13,7 +13,7 @@ from selenium.webdriver.common.by import By
 
 FLAGS = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync",
          "--disable-background-networking", "--disable-component-update", "--disable-dev-shm-usage",
-         "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--window-size=1440,1000"]
+         "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--window-size=1200,900"]
 ROW_HEIGHT = 19
 
 SETTLE = """
@@ -86,39 +86,50 @@ class Page:
         return self.script("""return [...document.querySelectorAll(arguments[0])]
             .map((row) => [...row.children].map((cell) => cell.textContent))""", selector)
 
-    def actions(self):
-        return ActionChains(self.driver, duration=0)
-
     def click(self, text, selector="button"):
         """Clicks the first visible element of the selector that has exactly this text."""
-        element = self.script("""return [...document.querySelectorAll(arguments[0])]
-            .find((e) => e.textContent === arguments[1] && e.checkVisibility())""", selector, text)
-        assert element, f"no {selector} says {text!r}: {self.texts(selector)[:40]}"
-        element.click()
+        box = self.script("""
+            const found = [...document.querySelectorAll(arguments[0])]
+                .find((e) => e.textContent === arguments[1] && e.checkVisibility());
+            found?.scrollIntoView({ block: 'center' });
+            return found?.getBoundingClientRect();
+        """, selector, text)
+        assert box, f"no {selector} says {text!r}: {self.texts(selector)[:40]}"
+        return self.click_at(box["x"] + min(20, box["width"] / 2), box["y"] + box["height"] / 2)
+
+    def mouse(self, kind, x, y, **how):
+        """Real input, as WebDriver's is, without that protocol's pauses."""
+        self.driver.execute_cdp_cmd("Input.dispatchMouseEvent",
+                                    {"type": f"mouse{kind}", "x": x, "y": y, **how})
+
+    def click_at(self, x, y, times=1):
+        for count in range(1, times + 1):
+            for kind in "Pressed", "Released":
+                self.mouse(kind, x, y, button="left", clickCount=count)
         return self.settle()
 
     def press(self, *keys):
         """Each argument is typed, and then drawn, in turn."""
         for key in keys:
-            self.actions().send_keys(key).perform()
+            ActionChains(self.driver, duration=0).send_keys(key).perform()
             self.settle()
         return self
 
-    def pointer_at(self, selector, across, down, actions=None):
-        """Actions that move to a share of an element's width, and so many pixels from its top."""
+    def place(self, selector, across, down):
+        """The point at a share of an element's width, so many pixels from its top."""
         box = self.script("return document.querySelector(arguments[0]).getBoundingClientRect()",
                           selector)
-        actions = actions or self.actions()
-        actions.w3c_actions.pointer_action.move_to_location(
-            round(box["x"] + across * box["width"]), round(box["y"] + down))
-        return actions
+        return box["x"] + across * box["width"], box["y"] + down
 
-    def pointer_at_frame(self, across, row):
-        return self.pointer_at(".flame canvas", across, (row + 0.5) * ROW_HEIGHT)
+    def place_of_frame(self, across, row):
+        return self.place(".flame canvas", across, (row + 0.5) * ROW_HEIGHT)
+
+    def click_frame(self, across, row, times=1):
+        return self.click_at(*self.place_of_frame(across, row), times)
 
     def frame_at(self, across, row):
         """Hovers over the flame graph, and returns what the tooltip says, or None."""
-        self.pointer_at_frame(across, row).perform()
+        self.mouse("Moved", *self.place_of_frame(across, row))
         if not (name := self.texts(".tooltip .name")):
             return None
         figures, = self.rows(".tooltip dl")
@@ -133,8 +144,8 @@ class Page:
         """, across, row * ROW_HEIGHT + 2)
 
     def drag_timeline(self, start, end):
-        actions = self.pointer_at(".lanes", start, 30).click_and_hold()
-        self.pointer_at(".lanes", end, 30, actions).release().perform()
+        for kind, across in ("Pressed", start), ("Moved", end), ("Released", end):
+            self.mouse(kind, *self.place(".lanes", across, 30), button="left", clickCount=1)
         return self.settle()
 
     def errors(self):

@@ -125,6 +125,8 @@ export class FlameCanvas {
     const first = Math.floor(scrollTop / ROW_HEIGHT);
     context.textBaseline = 'middle';
     context.font = pen.font;
+    // Any spacing turns off ligatures, which would respell the x of 0x1f and the arrow of ->.
+    context.letterSpacing = '0.01px';
     for (const row of this.rows.slice(first, first + Math.ceil(height / ROW_HEIGHT) + 1)) {
       for (const box of row) {
         const x = Math.max(0, (box.start - this.from) * pixels);

@@ -66,7 +66,7 @@ export class FlameView {
     this.unzoom.hidden = !state.zoom.length;
     this.unroot.hidden = state.root < 0;
     this.unroot.textContent =
-      `${state.inverted ? 'Callers' : 'Callees'} of ${data.functions[state.root]?.name}`;
+      `${state.inverted ? 'Callers' : 'Callees'} of ${data.functions[state.root]?.name ?? ''}`;
     const tints = app.comparing ? new Set(['more', 'less']) : this.tints;
     fill(this.legend, ...LEGEND.map(([tint, label]) =>
       tints.has(tint) && h('span', {}, swatch(tint), label)));
