@@ -29,9 +29,11 @@ struct options {
 #define OPTION(field) offsetof(struct options, field)
 
 static const struct option_spec page_option_specs[] = {
+	{ "-i, --input, --record_file", "FILE...", option_strings, OPTION(profile.inputs),
+	  "the profile, or - for standard input; several are merged (default: perf.data)" },
 	{ "-o, --output, --report_path", "FILE", option_string, OPTION(output),
 	  "the page, or - for standard output (default: report.html)" },
-	{ "--base", "FILE", option_strings, OPTION(bases),
+	{ "--base", "FILE...", option_strings, OPTION(bases),
 	  "a profile to compare with; several are merged" },
 	{ "--min_callchain_percent", "PERCENT", option_percent, OPTION(html.min_callchain_percent),
 	  "do not draw frames under this share of the one zoomed to (default: 0.01)" },
@@ -44,7 +46,7 @@ static const struct option_spec page_option_specs[] = {
 static const struct option_group option_groups[] = {
 	{ "Page", page_option_specs, 0 },
 	{ "Annotation", annotate_option_specs, OPTION(html.annotate) },
-	PROFILE_OPTION_GROUPS(OPTION(profile)),
+	PROFILE_FILTER_GROUPS(OPTION(profile)),
 	{ 0 },
 };
 

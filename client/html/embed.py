@@ -48,7 +48,7 @@ def main(output: str, *paths: str) -> None:
     style = sources["style.css"]
     values = {"SCRIPT": script, "SCRIPT_HASH": policy_hash(script),
               "STYLE": style, "STYLE_HASH": policy_hash(style)}
-    before, after = (re.sub(r"@([A-Z_]+)@", lambda found: values[found[1]], half)
+    before, after = (re.sub(r"@([A-Z_]+)@", lambda found: values[str(found[1])], half)
                      for half in sources["index.html"].split("@DATA@\n"))
     Path(output).write_text('#include "client/html/template.h"\n'
                             + c_string("template_before_data", before)

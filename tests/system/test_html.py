@@ -348,7 +348,7 @@ def test_several_inputs_are_merged(page, recordings):
     assert_table_equals_report(page.open(), *inputs)
     assert len(page.texts(".break")) == 1
     assert len(page.texts(".thread")) >= 4
-    html(*inputs, "--aggregate-by-thread-name")
+    html("-i", *inputs[1::2], "--aggregate-by-thread-name")
     assert page.open().texts(".thread").count(MARKUP_THREAD) == 1
 
 
