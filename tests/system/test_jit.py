@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.harness import WORKLOADS, assert_stacks, folded, perfc, record, run, workload
+from tests.harness import ROOT, WORKLOADS, assert_stacks, folded, perfc, record, run, workload
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="the code is x86-64's")
 
@@ -40,9 +40,11 @@ def test_node_with_a_perf_map():
     assert_stacks(stacks, "[:*~^]hot [^;]*$", NODE_CHAIN, 300, 0.98)
 
 
-def test_node_with_the_gdb_interface():
-    stacks = profile("--", *NODE, "--gdbjit", "--gdbjit-full", WORKLOADS / "jit/hot.js", 0.3)
-    assert_stacks(stacks, "[:*~^]hot [^;]*$", "^[^;]*;_start;.*;node::Start", 300, 0.95)
+def test_llvm_with_the_gdb_interface():
+    run("clang", "-O2", "-fno-optimize-sibling-calls", "-S", "-emit-llvm", f"-I{ROOT}", "-o",
+        "chain.ll", WORKLOADS / "chain.c")
+    record("-f", 4000, "--", "lli", "chain.ll", 0.1)
+    assert_stacks(folded(), ";hot$", MAIN + ".*;main;outer;work;hot$")
 
 
 @pytest.mark.root

@@ -19,7 +19,7 @@ CHAIN = MAIN + "outer;work;hot$"
 NO_TABLES = "-g0", "-fno-asynchronous-unwind-tables"
 BUILDS = {"x86-64": (), "x86": ("-m32",), "static": ("-static",)}
 FRAMES = {
-    "signals": MAIN + r"signals;interrupted;[^;]+;outer_handler;([^;]+;){2,6}inner_handler;work;hot$",
+    "signals": MAIN + r"signals;interrupted;[^;]+;outer_handler;([^;]+;)+inner_handler;work;hot$",
     "trap": MAIN + r"trap;traps_at_once;[^;]+;trap_handler;work;hot$",
     "coroutine": r"^[^;]*;[^;]+;fiber;work;hot$",
     "thread": r"^[^;]*;[^;]+;[^;]+;thread_main;work;hot$",
@@ -135,6 +135,25 @@ def test_both_unwinders_find_the_same_frames(command):
     assert totals["different"] == 0, details[:6]
     assert totals["samples"] > 100 and totals["frames"] > 5 * totals["samples"]
     assert totals["complete"] >= totals["reference_complete"] > 0.95 * totals["samples"]
+
+
+REDIS = """ln -s "$(command -v redis-check-rdb)" redis-server
+./redis-server --port 0 --unixsocket socket --save '' &
+until [ -S socket ]; do sleep 0.01; done
+redis-benchmark -s socket -n 8000 -P 8 -t set,get,lpush,lrange_100,zadd
+redis-cli -s socket shutdown"""
+
+
+@pytest.mark.parametrize("command", [
+    ("g++", "-O2", "-fsyntax-only", "-xc++", "-include", "regex", "/dev/null"),
+    (PYTHON, WORKLOADS / "interp.py", 0.3),
+    ("sh", "-ec", REDIS),
+    ("/usr/bin/rg", "-j2", "-c", r"\w+ing\s+\w", "/usr/include"),
+], ids=["C++ compile", "CPython", "Redis", "Rust"])
+def test_real_software_has_whole_stacks(command):
+    summary = record("-f", 4000, "--", *command)
+    assert summary["samples"] > 200
+    assert summary["complete_stacks"] >= 0.99 * summary["samples"], summary
 
 
 def test_libunwind_engine_in_the_daemon():

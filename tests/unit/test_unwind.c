@@ -184,11 +184,19 @@ static void frame_pointers_bridge_unknown_code(void **state)
 	/* A stale return address on top is not taken for the caller. */
 	made_word(&p, 0, TEXT + 0x19);
 	assert_unwinds(&p, STACK_COMPLETE, ANONYMOUS, ANONYMOUS + 0x4f, TEXT + 0x17, ROOT - 1);
-	/* The frame pointer has been pushed, but not yet set. */
-	made_register(&p, RBP, STACK + 5 * 8);
+}
+
+static void frames_left_over_from_earlier_calls_are_not_taken_up(void **state)
+{
+	PROCESS(p, false);
+
+	add_chain(&p);
+	made_word(&p, 0, TEXT + 5);
+	made_word(&p, 3, ANONYMOUS + 0x50);
+	assert_unwinds(&p, STACK_COMPLETE, ANONYMOUS, ROOT - 1);
 	made_word(&p, 0, STACK + 5 * 8);
 	made_word(&p, 1, TEXT + 0x18);
-	assert_unwinds(&p, STACK_COMPLETE, ANONYMOUS, TEXT + 0x17, ROOT - 1);
+	assert_unwinds(&p, STACK_COMPLETE, ANONYMOUS, ROOT - 1);
 }
 
 static void unknown_leaf_needs_no_frame_if_tables_confirm_its_caller(void **state)
@@ -300,6 +308,7 @@ UNIT_MAIN(cmocka_unit_test(every_kind_of_table_gives_the_same_frames),
 	  cmocka_unit_test(each_way_to_break_has_its_reason), cmocka_unit_test(depth_is_bounded),
 	  cmocka_unit_test(caches_outlive_an_image_but_not_a_mapping),
 	  cmocka_unit_test(frame_pointers_bridge_unknown_code),
+	  cmocka_unit_test(frames_left_over_from_earlier_calls_are_not_taken_up),
 	  cmocka_unit_test(unknown_leaf_needs_no_frame_if_tables_confirm_its_caller),
 	  cmocka_unit_test(pointer_that_only_looks_like_a_frame_adds_none),
 	  cmocka_unit_test(rules_are_read_from_code_without_tables),
