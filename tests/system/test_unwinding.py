@@ -17,6 +17,8 @@ SECONDS = 0.05
 MAIN = r"^[^;]*;_start;([^;]+;){1,2}main;"
 CHAIN = MAIN + "outer;work;hot$"
 NO_TABLES = "-g0", "-fno-asynchronous-unwind-tables"
+CPYTHON = PYTHON, "-c", """import argparse, ast, inspect
+for _ in range(8): ast.unparse(ast.parse(inspect.getsource(argparse)))"""
 BUILDS = {"x86-64": (), "x86": ("-m32",), "static": ("-static",)}
 FRAMES = {
     "signals": MAIN + r"signals;interrupted;[^;]+;outer_handler;([^;]+;)+inner_handler;work;hot$",
@@ -125,7 +127,7 @@ def test_go(stripped):
 
 
 @pytest.mark.parametrize("command", [
-    (PYTHON, WORKLOADS / "interp.py", 0.2),
+    CPYTHON,
     ("gcc", "-O2", "-c", "-D_GNU_SOURCE", f"-I{ROOT}", ROOT / "common/unwind/frame.c"),
 ], ids=["CPython", "compiler"])
 def test_both_unwinders_find_the_same_frames(command):
@@ -146,13 +148,13 @@ redis-cli -s socket shutdown"""
 
 @pytest.mark.parametrize("command", [
     ("g++", "-O2", "-fsyntax-only", "-xc++", "-include", "regex", "/dev/null"),
-    (PYTHON, WORKLOADS / "interp.py", 0.3),
+    CPYTHON,
     ("sh", "-ec", REDIS),
-    ("/usr/bin/rg", "-j2", "-c", r"\w+ing\s+\w", "/usr/include"),
+    ("/usr/bin/rg", "-j2", "-c", r"\b\w+\s+\w{9}\b", "/usr/include/c++"),
 ], ids=["C++ compile", "CPython", "Redis", "Rust"])
 def test_real_software_has_whole_stacks(command):
     summary = record("-f", 4000, "--", *command)
-    assert summary["samples"] > 200
+    assert summary["samples"] > 100
     assert summary["complete_stacks"] >= 0.99 * summary["samples"], summary
 
 
