@@ -81,7 +81,7 @@ class Profile:
         return self
 
     def build_id(self, digits):
-        body = self.pack("i", -1) + bytes.fromhex(digits).ljust(24, b"\0") + padded(self.program, 64)
+        body = self.pack("i24s", -1, bytes.fromhex(digits)) + padded(self.program, 64)
         self.features[2] = self.pack("IHH", 67, 2, 8 + len(body)) + body
         return self
 

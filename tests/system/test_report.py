@@ -142,8 +142,8 @@ def test_names_stay_text():
 def test_branches():
     profile = Profile(fields=USUAL | BRANCHES)
     loop, leaf = profile.address("loop"), profile.address("leaf")
-    profile.sample("loop", extra=struct.pack("<10Q", 3, loop, leaf, 1, leaf, loop, 2, loop, leaf, 2))
-    profile.write()
+    branches = struct.pack("<10Q", 3, loop, leaf, 1, leaf, loop, 2, loop, leaf, 2)
+    profile.sample("loop", extra=branches).write()
     assert counts("symbol_from,symbol_to,mispredict", "-b") == {
         ("loop", "leaf", "Y"): 1, ("loop", "leaf", "N"): 1, ("leaf", "loop", "N"): 1}
     assert counts("symbol", "-b") == {"leaf": 2, "loop": 1}
