@@ -178,24 +178,43 @@ static bool add_scheduler_event(const struct builder *builder, const char *name,
 	return true;
 }
 
+/* Fails with ENOTSUP, and the device's reason, if the event does not open alone. */
+static bool probe_alone(struct catalog *catalog, Perfd__Event event, struct error *err)
+{
+	AUTO(event_problems_deinit) event_problems problems = { 0 };
+	Perfd__Event *alone = &event;
+
+	event.joins_group = false;
+	return catalog_probe(catalog, &alone, 1, &problems, err) &&
+	       (!problems.items[0] || error_code(err, ENOTSUP, "%s", problems.items[0]));
+}
+
+static void explain_unsupported(struct catalog *catalog, Perfd__Event event, struct error *err)
+{
+	bool is_sampled = event.frequency || event.period;
+
+	event.frequency = event.period = 0;
+	if (is_sampled && probe_alone(catalog, event, NULL))
+		error_format(
+			err, ENOTSUP,
+			"this device can count %s but not sample it; use 'perfc stat' or --add-counter",
+			event.name);
+	else
+		suggest_event(catalog, event.name, err);
+}
+
 /* What every kernel has, or lists, is left for the start to judge: probing it only costs time. */
 static bool check_support(const struct builder *builder, struct error *err)
 {
 	VEC_FOR_EACH (each, &builder->list->events) {
-		AUTO(event_problems_deinit) event_problems problems = { 0 };
-		Perfd__Event event = **each, *alone = &event;
-		bool plain = !event.branch_sample_type;
+		const Perfd__Event *event = *each;
+		bool plain = !event->branch_sample_type;
 
-		if (plain && (event.type == ATTR_SOFTWARE || event.type == ATTR_TRACEPOINT))
+		if ((plain && (event->type == ATTR_SOFTWARE || event->type == ATTR_TRACEPOINT)) ||
+		    probe_alone(builder->catalog, *event, err))
 			continue;
-		event.joins_group = false;
-		if (!catalog_probe(builder->catalog, &alone, 1, &problems, err))
-			return false;
-		if (!problems.items[0])
-			continue;
-		error_format(err, ENOTSUP, "%s", problems.items[0]);
-		if (plain)
-			suggest_event(builder->catalog, event.name, err);
+		if (plain && err->code == ENOTSUP)
+			explain_unsupported(builder->catalog, *event, err);
 		return false;
 	}
 	return true;

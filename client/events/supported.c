@@ -128,13 +128,12 @@ void suggest_event(struct catalog *catalog, const char *name, struct error *err)
 	AUTO(names_deinit) struct names names = { 0 };
 	AUTO_FREE char *base = xstrndup(name, event_name_base_length(name));
 	struct error cause = *err, ignored;
-	struct builtin_event builtin;
 	const char *nearest = NULL;
 	size_t least = SIZE_MAX;
 
-	/* A real event that this device lacks is no misspelt tracepoint. */
+	/* Neither a real event that this device lacks, nor a PMU's, is a misspelt tracepoint. */
 	for (int class = 0; class < EVENT_CLASS_COUNT; class ++) {
-		if (class != CLASS_TRACEPOINT || !builtin_event_find(base, &builtin))
+		if (class != CLASS_TRACEPOINT || (cause.code == ENOENT && !strchr(base, '/')))
 			supported_events(catalog, class, &names, &ignored);
 	}
 	VEC_FOR_EACH (known, &names.texts) {

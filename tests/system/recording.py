@@ -8,13 +8,15 @@ from tests.harness import PERFC, record, run, workload
 
 # Reading the kernel's symbols into each test's new cache would take most of its time.
 LEAN = "--no-dump-kernel-symbols"
+# Without root the kernel's buffer holds only a few whole copies, too few on a busy machine.
+SMALL_STACKS = "--call-graph", "dwarf,2048"
 
 Crew = namedtuple("Crew", "process alpha beta")
 Sample = namedtuple("Sample", "line frames")
 
 
 def lean(*arguments, **how):
-    return record(LEAN, *arguments, **how)
+    return record(LEAN, *SMALL_STACKS, *arguments, **how)
 
 
 def chain(seconds=0.05):
@@ -67,8 +69,8 @@ def start_crew(spawn, seconds=0.03, **popen):
 def start_recording(spawn, *arguments, device=None, **popen):
     """Starts perfc record on cpu-clock, and returns once sampling is live."""
     process = spawn(PERFC, *(["--device", device] if device else []), "record", "-e", "cpu-clock",
-                    "-f", 4000, "--summary", "summary.json", "--stdio-controls-profiling",
-                    *arguments, **popen)
+                    "-f", 4000, *SMALL_STACKS, "--summary", "summary.json",
+                    "--stdio-controls-profiling", *arguments, **popen)
     while (line := process.stdout.readline()) != "started\n":
         assert line, process.stderr.read()
     return process

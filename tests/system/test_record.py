@@ -14,8 +14,8 @@ import pytest
 
 from tests.harness import (PERFC, PERFD, assert_stacks, folded, matching, perfc, record, run,
                            wait_for, workload)
-from tests.system.recording import (LEAN, chain, ended, lean, on_cue, perf_attrs, perf_samples,
-                                    start_recording, summary, tell)
+from tests.system.recording import (LEAN, SMALL_STACKS, chain, ended, lean, on_cue, perf_attrs,
+                                    perf_samples, start_recording, summary, tell)
 
 CHAIN = r";main;outer;work;hot(;|$)"
 HOT = r";hot(;|$)"
@@ -29,7 +29,7 @@ def is_gone(pid):
 
 
 def test_the_ladder_has_all_its_rungs_in_perfc_and_in_perf():
-    result = lean("-f", 4000, workload("ladder.c"), 0.5)
+    result = record(LEAN, "-f", 4000, workload("ladder.c"), 0.5)
     stacks = folded()
     rungs = ";worker" + ";rung_a;rung_b;rung_c;rung_d" * 8 + ";top;(hot|warm)(;|$)"
     assert_stacks(stacks, r";(hot|warm)(;|$)", rungs, share=0.995)
@@ -40,10 +40,11 @@ def test_the_ladder_has_all_its_rungs_in_perfc_and_in_perf():
     assert len(whole) >= 0.995 * len(tops) >= 50
 
     assert result["samples"] == stacks.total() == len(samples)
-    assert result["lost"] == 0 and result["complete_stacks"] >= 0.97 * result["samples"]
+    assert result["lost"] == 0 or os.geteuid() != 0
+    assert result["complete_stacks"] >= 0.97 * result["samples"]
     assert result["file_bytes"] == Path("perf.data").stat().st_size
     assert 0 < result["wire_bytes"] < result["file_bytes"]
-    assert re.search(rf"{result['samples']} samples in .* 0 lost, [\d.]+% complete stacks; "
+    assert re.search(rf"{result['samples']} samples in .* lost, [\d.]+% complete stacks; "
                      r"wrote perf.data", result["stderr"].splitlines()[-1])
 
 
@@ -288,8 +289,8 @@ def test_a_command_does_not_read_the_control_lines(spawn):
 def test_start_profiling_fd_is_written_once_sampling_is_live(spawn):
     target = on_cue(spawn)
     reading, writing = os.pipe()
-    recorder = spawn(PERFC, "record", LEAN, "-e", "cpu-clock", "-f", 4000, "--start_profiling_fd",
-                     writing, "-p", target.pid, pass_fds=[writing])
+    recorder = spawn(PERFC, "record", LEAN, "-e", "cpu-clock", "-f", 4000, *SMALL_STACKS,
+                     "--start_profiling_fd", writing, "-p", target.pid, pass_fds=[writing])
     os.close(writing)
     with open(reading) as pipe:
         assert pipe.read() == "STARTED"

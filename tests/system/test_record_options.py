@@ -51,7 +51,8 @@ def test_the_events_of_a_group_are_all_sampled():
 
 def test_added_counters_come_with_each_sample():
     result = lean("-f", 4000, "--add-counter", "page-faults,task-clock", "--no-inherit",
-                  PYTHON, "-S", "-c", "import mmap; m = mmap.mmap(-1, 4096 * 3000); "
+                  "--call-graph", "none", PYTHON, "-S", "-c",
+                  "import mmap; m = mmap.mmap(-1, 4096 * 3000); "
                   "m[::4096] = b'x' * 3000; sum(range(300000))")
     totals = {}
     for period, event in perf_lines("period,event"):

@@ -122,6 +122,30 @@ def offered_program(path):
         mappings=[mapping(1, size=0x10000)], node_offsets=[address])]
 
 
+def test_symfs_and_kallsyms_spare_the_fetch():
+    content, stream = offered_program("/bin/app")
+    Path("root/bin").mkdir(parents=True)
+    Path("root/bin/app").write_bytes(content)
+    assert not record_from(stream, "--symfs", "root").asked("fetch")
+    assert folded() == {"app;hot": 1}
+
+    Path("kallsyms").write_text(f"{KERNEL:x} T _text\n{KERNEL + 8:x} T idle\n")
+    stream = [head(kernel={"text_address": KERNEL}),
+              batch(files=[{"id": 1, "kind": "KIND_KERNEL"}], mappings=[mapping(1, KERNEL)])]
+    assert not record_from(stream, "--kallsyms", "kallsyms").asked("fetch")
+    assert folded() == {"app;idle": 1}
+
+
+def test_a_proguard_mapping_names_java_code_in_a_report_sample_file():
+    Path("mapping.txt").write_text("com.example.Game -> a:\n    void draw() -> b\n")
+    stream = [batch(files=[{"id": 1, "kind": "KIND_JIT"}],
+                    mappings=[mapping(1, symbol=b"a.b", symbol_start=BASE, symbol_size=0x1000)])]
+    options = "--proguard-mapping-file", "mapping.txt"
+    record_from(stream, *options, "--format", "report-sample")
+    assert folded() == {"app;com.example.Game.draw": 1}
+    assert "to the report" in record_from(stream, *options).said
+
+
 def test_a_fetched_file_stays_in_the_cache_whatever_its_path(work):
     content, stream = offered_program(f"/../../../..{work}/escaped\x1b[2J")
     daemon = record_from(stream, fetch=serve_bytes(content))
@@ -223,6 +247,12 @@ def test_names_become_the_kernels_numbers():
     ("cycles:pppp", "ppp"), ("cpu/event=x/", "needs a number")])
 def test_a_bad_event_is_explained(event, message):
     assert re.search(message, record_from([], "-e", event, catalog=CATALOG, code=1).said)
+
+
+def test_an_event_that_can_only_be_counted_points_to_stat():
+    def probe(asked):
+        return {"probed": {"problems": ["no" * bool(each.frequency) for each in asked.events]}}
+    assert "count r1 but not sample" in record_from([], "-e", "r1", probe=probe, code=1).said
 
 
 def test_list_has_only_what_opens():
