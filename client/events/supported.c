@@ -1,6 +1,7 @@
 #include "client/events/supported.h"
 
 #include <ctype.h>
+#include <errno.h>
 
 #include "client/events/builtin.h"
 #include "client/events/event_name.h"
