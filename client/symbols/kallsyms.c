@@ -91,7 +91,7 @@ static void parse_line(struct kallsyms *list, const char *at, const char *end)
 
 	/* Names with a dollar sign are ARM's mapping symbols. */
 	if (!parse_address(address, &entry.address) || type.length != 1 || !name.length ||
-	    name.text[0] == '$')
+	    name.text[0] == '$' || (module.length && module.text[0] != '['))
 		return;
 	if (entry.address == 0) {
 		list->hidden = true;

@@ -354,11 +354,15 @@ def test_kallsyms_also_from_another_boot(slide, ending):
     assert names_in(answer) == ["__x64_sys_getpid", "weak_function", None, None, in_module]
 
 
-def test_kallsyms_with_hidden_addresses_says_so():
-    Path("kallsyms").write_text(re.sub(r"^\w+", "0" * 16, KALLSYMS, flags=re.M))
+@pytest.mark.parametrize("text, reason", [
+    (re.sub(r"^\w+", "0" * 16, KALLSYMS, flags=re.M), "hides its addresses"),
+    (KALLSYMS.replace("\n", "\r"), "not a copy of /proc/kallsyms"),
+], ids=["hidden", "no lines"])
+def test_unusable_kallsyms_has_a_reason(text, reason):
+    Path("kallsyms").write_bytes(text.encode())
     answer = ask("[kernel.kallsyms]", [TEXT], "--kallsyms", "kallsyms", "--build-id", "12" * 20,
                  *kernel_at(TEXT))
-    assert names_in(answer) == [None] and "hides its addresses" in answer["why"]
+    assert names_in(answer) == [None] and reason in answer["why"]
 
 
 def test_this_hosts_kernel_lends_no_names_to_another():
