@@ -71,6 +71,7 @@ void tally_add(struct tally *tally, const struct annotator *annotator,
 {
 	tally->samples++;
 	tally->weight += sample->period;
+	tally->samples_without_binary += !sample_function(sample, 0)->file->dso;
 	for (size_t level = 0; level < sample->depth; level++) {
 		const struct profile_frame *frame = sample->stack[level].frame;
 		struct tallied_function *function;

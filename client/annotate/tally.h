@@ -38,6 +38,7 @@ struct tally {
 	bool by_line;
 	uint64_t samples;
 	uint64_t weight;
+	uint64_t samples_without_binary; /* By their leaves. */
 	VEC(struct tallied_function *) functions;
 
 	struct map functions_by_id;

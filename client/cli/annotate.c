@@ -79,6 +79,10 @@ static size_t print_event(const struct job *job, uint32_t event)
 	}
 	if (printed)
 		putchar('\n');
+	if (printed && tally->samples_without_binary)
+		say("%" PRIu64 " of %" PRIu64
+		    " samples are in code without a binary, such as JIT code, which is not annotated",
+		    tally->samples_without_binary, tally->samples);
 	bytes_deinit(&view.out);
 	return printed;
 }
