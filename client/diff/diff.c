@@ -32,8 +32,7 @@ struct profile_needs diff_needs(void)
 	return (struct profile_needs){ .unnamed = UNNAMED_UNKNOWN };
 }
 
-/* The length without what a compiler adds, differently in each build: "f.isra.0", "f [clone". */
-static size_t stable_length(const char *name)
+size_t diff_stable_length(const char *name)
 {
 	static const char *const marks[] = { " [clone ", ".isra.",     ".constprop.", ".part.",
 					     ".llvm.",	 ".lto_priv.", ".__uniq." };
@@ -58,9 +57,9 @@ static size_t stable_length(const char *name)
 static uint32_t learn_function(struct diff *diff, const struct profile_function *function)
 {
 	const char *file = text_basename(function->file->path);
-	AUTO_FREE char *name = function->named ?
-				       xstrndup(function->name, stable_length(function->name)) :
-				       xasprintf("[unnamed in %s]", file);
+	AUTO_FREE char *name =
+		function->named ? xstrndup(function->name, diff_stable_length(function->name)) :
+				  xasprintf("[unnamed in %s]", file);
 	uint32_t number = names_add(&diff->names, name);
 
 	if (number == diff->functions.count)

@@ -69,6 +69,9 @@ bool diff_add(struct diff *diff, enum diff_side side, struct profile *profile, c
 /* Fails if a side has too few samples to say anything. */
 bool diff_judge(struct diff *diff, const struct diff_rules *rules, struct error *err);
 
+/* A name's length without what a compiler adds, differently in each build, such as ".isra.0". */
+size_t diff_stable_length(const char *name);
+
 static inline double change_growth(const struct change *change)
 {
 	return change->means[SIDE_NEW] - change->means[SIDE_BASE];
