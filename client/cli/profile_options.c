@@ -2,6 +2,8 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <limits.h>
+#include <signal.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -85,6 +87,25 @@ static bool is_input(const struct profile_options *options, const char *path)
 	return !options->inputs.count && is_same_file("perf.data", path);
 }
 
+static char unfinished_path[PATH_MAX];
+
+static void remove_unfinished(int number)
+{
+	unlink(unfinished_path);
+	signal(number, SIG_DFL);
+	raise(number);
+}
+
+static void remove_on_interrupt(const char *path)
+{
+	static const int numbers[] = { SIGINT, SIGTERM, SIGHUP };
+
+	snprintf(unfinished_path, sizeof unfinished_path, "%s", path);
+	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
+		if (signal(numbers[i], remove_unfinished) == SIG_IGN)
+			signal(numbers[i], SIG_IGN);
+}
+
 int output_command_open(const struct invocation *invocation, const struct profile_options *options,
 			const char *path, bool binary, struct output *output)
 {
@@ -94,6 +115,8 @@ int output_command_open(const struct invocation *invocation, const struct profil
 		return fail_usage(invocation, "%s is an input: give -o another name", path);
 	if (!output_open(output, path, &err))
 		return fail(&err);
+	if (output->temporary_path)
+		remove_on_interrupt(output->temporary_path);
 	if (binary && isatty(output->fd))
 		return fail_usage(invocation, "this format is not for a terminal: give -o FILE");
 	return EXIT_DONE;

@@ -167,6 +167,11 @@ bool filter_check_input(const struct filter *filter, const char *name,
 				 "%s does not say when it was recorded, so --since and --until "
 				 "cannot apply; --filter-file takes times on its own clock",
 				 name);
+	if (filter->cpus.count && !info->has_cpus)
+		return error_set(
+			err,
+			"%s does not say on which CPU its samples were taken, so --cpu cannot apply",
+			name);
 	if (filter->file && !text_equal(filter_file_clock(filter->file), info->clock))
 		return error_set(err,
 				 "the filter file's times are on the %s clock, but %s is on the %s "
@@ -178,6 +183,11 @@ bool filter_check_input(const struct filter *filter, const char *name,
 bool filter_reads_stacks(const struct filter *filter)
 {
 	return filter->focus.count || filter->ignore.count;
+}
+
+bool filter_has_empty_file(const struct filter *filter)
+{
+	return filter->file && filter_file_is_empty(filter->file);
 }
 
 bool filter_has_window(const struct filter *filter)

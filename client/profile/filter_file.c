@@ -158,6 +158,12 @@ const char *filter_file_clock(const struct filter_file *file)
 	return file->clock ? file->clock : "monotonic";
 }
 
+bool filter_file_is_empty(const struct filter_file *file)
+{
+	return !file->timelines[SCOPE_GLOBAL].count && !file->timelines[SCOPE_PROCESS].count &&
+	       !file->timelines[SCOPE_THREAD].count;
+}
+
 static int compare_time_to_range(const void *key, const void *item)
 {
 	uint64_t time = *(const uint64_t *)key;

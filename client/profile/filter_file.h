@@ -13,4 +13,5 @@ void filter_file_free(struct filter_file *file);
 
 /* The clock that its times are on, such as "monotonic". */
 const char *filter_file_clock(const struct filter_file *file);
+bool filter_file_is_empty(const struct filter_file *file);
 bool filter_file_keeps(const struct filter_file *file, uint32_t pid, uint32_t tid, uint64_t time);

@@ -8,6 +8,7 @@
 
 #define RECORD_KSYMBOL 17
 #define KSYMBOL_UNREGISTER 1
+#define BRANCH_CALL_STACK (1 << 11)
 #define PAGE_SIZE_ASSUMED 4096
 /* A thread runs on, and is sampled, for a moment after its EXIT record. */
 #define EXIT_GRACE_NS (10 * NS_PER_SECOND)
@@ -243,13 +244,29 @@ static struct code *user_code(struct machine *machine, const struct record *reco
 	return code_at(machine, mmap->path, DSO_ELF, &id, jit);
 }
 
+/* simpleperf names a module that it has no file of from the kernel's symbols, as the kernel's. */
+static struct code *module_code(struct machine *machine, const char *path)
+{
+	struct code *code = code_at(machine, path, DSO_KERNEL_MODULE, NULL, false);
+	const struct perfdata_file *file = perfdata_find_file(machine->info, path);
+	AUTO(binary_close) struct binary binary = { 0 };
+
+	if (machine->info->producer != PRODUCER_SIMPLEPERF || (file && file->symbols.count) ||
+	    dso_open_binary(code->dso, &binary, NULL))
+		return code;
+	code = code_at(machine, path, DSO_KERNEL_MODULE, NULL, true);
+	code->dso = machine->kernel;
+	code->path = dso_path(machine->kernel);
+	return code;
+}
+
 /* A merged file may hold several kernels, each followed by its modules. */
 static struct code *kernel_code(struct machine *machine, const char *path)
 {
 	const char *suffix = text_after(perfdata_plain_path(path), PERFDATA_KERNEL_PATH);
 
 	if (!suffix)
-		return code_at(machine, path, DSO_KERNEL_MODULE, NULL, false);
+		return module_code(machine, path);
 
 	AUTO_FREE char *name = xstrndup(path, (size_t)(suffix - path));
 	struct code *code = code_at(machine, name, DSO_KERNEL, NULL, false);
@@ -280,7 +297,7 @@ static void apply_mmap(struct machine *machine, const struct record *record)
 	add_mapping(&machine->kernel_space, code, mmap->start, end, mmap->file_offset);
 	/* This tells the kernel where it lies, which its modules' names may need before any of its
 	 * own. */
-	if (code->dso == machine->kernel && end > mmap->start)
+	if (code->dso == machine->kernel && !code->absolute && end > mmap->start)
 		dso_vaddr(code->dso, address_space_find(&machine->kernel_space, mmap->start),
 			  mmap->start);
 }
@@ -392,10 +409,15 @@ void machine_apply(struct machine *machine, const struct perfdata_entry *entry)
 	}
 }
 
-/* The first address of each context is where the CPU was. Those after it are callers. */
+/*
+ * The first address of each context is where the CPU was. Those after it are callers. A precise
+ * event's ip is from a little before the interrupt, so Linux perf's chains may begin elsewhere,
+ * even in the kernel; that beginning is no caller.
+ */
 static void add_recorded_callers(struct machine *machine, struct cursor words)
 {
 	unsigned offset = machine->info->has_call_sites ? 0 : arch_call_site_offset(machine->arch);
+	bool may_skid = machine->info->producer == PRODUCER_PERF;
 	bool first = true, first_of_context = true;
 	uint64_t word;
 
@@ -414,11 +436,31 @@ static void add_recorded_callers(struct machine *machine, struct cursor words)
 
 		uint32_t back = first_of_context || word < offset ? 0 : offset;
 
-		if (!first || word != leaf->address)
+		if (UNLIKELY(first && may_skid && in_kernel && !leaf->in_kernel))
+			continue;
+		if (!first ||
+		    !(word == leaf->address || (may_skid && in_kernel == leaf->in_kernel)))
 			*next++ = (struct chain_link){ word - back, back, in_kernel };
 		first = first_of_context = false;
 	}
 	machine->links.count = (size_t)(next - leaf);
+}
+
+/* With `perf record --call-graph lbr`, the branch stack holds the calls that have not returned. */
+static void add_branch_callers(struct machine *machine, struct cursor branches)
+{
+	size_t kernel_depth = 0;
+	uint64_t from, to, flags;
+
+	while (kernel_depth < machine->links.count && machine->links.items[kernel_depth].in_kernel)
+		kernel_depth++;
+	machine->links.count = MIN(machine->links.count, kernel_depth + 1);
+	while (cursor_u64(&branches, &from) && cursor_u64(&branches, &to) &&
+	       cursor_u64(&branches, &flags)) {
+		if (machine->links.count == kernel_depth)
+			vec_push(&machine->links, (struct chain_link){ .address = to });
+		vec_push(&machine->links, (struct chain_link){ .address = from });
+	}
 }
 
 static enum stack_end add_unwound_callers(struct machine *machine,
@@ -474,7 +516,11 @@ void machine_call_chain(struct machine *machine, const struct perfdata_entry *en
 		chain->end = STACK_NOT_UNWOUND;
 	if (!leaf_only) {
 		add_recorded_callers(machine, sample->callchain);
-		if (needs_unwinding(machine, sample))
+		if (sample->branches.size &&
+		    (machine->info->events.items[entry->event]->layout.branch_sample_type &
+		     BRANCH_CALL_STACK))
+			add_branch_callers(machine, sample->branches);
+		else if (needs_unwinding(machine, sample))
 			chain->end = add_unwound_callers(machine, entry);
 	}
 	chain->links = machine->links.items;

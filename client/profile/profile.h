@@ -50,6 +50,7 @@ struct profile_info {
 	const char *clock; /* Such as "monotonic". */
 	enum arch arch;
 	uint32_t cpu_count;
+	bool has_cpus; /* Samples say which CPU they were taken on. */
 
 	bool off_cpu; /* Recorded with --trace-offcpu: weigh samples by their periods. */
 	bool has_wakeups;
@@ -66,6 +67,7 @@ struct profile_info {
 	uint64_t first_time; /* Of those returned. */
 	uint64_t last_time; /* With the length of an off-CPU stretch. */
 	bool truncated;
+	bool has_hardware_trace; /* Such as Intel PT or ETM, which is not decoded. */
 };
 
 /* A file in which samples fell on addresses without a symbol. */

@@ -1,5 +1,6 @@
 #include "client/profile/replay.h"
 
+#include "client/perfdata/format.h"
 #include "client/profile/frame_namer.h"
 #include "client/profile/java.h"
 #include "client/profile/machine.h"
@@ -108,6 +109,7 @@ static void describe_profile(struct replay *replay)
 			recorded->wall_ns ? (int64_t)(recorded->wall_ns - recorded->clock_ns) : 0,
 	};
 	VEC_FOR_EACH (each, &replay->events) {
+		source->info.has_cpus |= each->event->has_cpu;
 		source->info.has_wakeups |= each->event->role == EVENT_WAKEUP;
 		if (!source->on_cpu_event && each->event->role == EVENT_PLAIN)
 			source->on_cpu_event = each->event;
@@ -360,6 +362,9 @@ bool replay_entry(struct replay *replay, const struct perfdata_entry *entry,
 	case RECORD_SWITCH_CPU_WIDE:
 		replay_switch(replay, &entry->record, item);
 		return true;
+	case RECORD_AUXTRACE:
+		replay->source->info.has_hardware_trace = true;
+		return false;
 	case RECORD_LOST:
 	case RECORD_LOST_SAMPLES:
 		replay->source->info.samples_lost += entry->record.lost;

@@ -75,6 +75,21 @@ def test_mistakes_are_named(options, code, message):
     assert message in perfc("script", *options.split(), code=code).stderr
 
 
+def test_a_filter_that_cannot_work_is_not_silent():
+    crew().write()
+    Path("empty").touch()
+    assert "lists no range" in perfc("script", "--filter-file", "empty").stderr
+    assert "lists no class" in perfc("script", "--proguard-mapping-file", "empty").stderr
+    perfc("report-sample", "--protobuf", "-o", "trace")
+    assert "on which CPU" in perfc("script", "-i", "trace", "--cpu", "1", code=1).stderr
+
+
+def test_a_hardware_trace_is_not_taken_for_an_empty_profile():
+    profile = Profile()
+    profile.add(71, bytes(40))
+    assert "hardware trace" in perfc("script", "-i", profile.write(), code=1).stderr
+
+
 def test_aggregated_threads_take_the_patterns_name_and_the_first_ids():
     crew().write()
     lines = perfc("script", "-F", "comm,tid", "--aggregate-threads", "pool",
@@ -120,7 +135,7 @@ def test_inputs_of_two_boots_are_merged_by_the_wall_clock():
     assert "cannot be merged" in perfc("script", "-i", "a.data", "-i", "perf.data", code=1).stderr
 
 
-def milliseconds(*options, **how):
+def milliseconds(*options):
     return {stack: ns / MILLISECOND for stack, ns in folded(*options).items()}
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from tests.harness import folded, perfc
-from tests.system.perfdata import BASE, STRIDE, USER, Profile
+from tests.system.perfdata import BASE, BRANCHES, KERNEL, KERNEL_BASE, STRIDE, USER, USUAL, Profile
 from tests.system.profiles import CORPUS, Java, needs_corpus
 
 MAPPING = """\
@@ -33,12 +33,52 @@ def test_return_addresses_become_call_sites_exactly_once(meta, caller):
     profile = Profile(meta=meta)
     for name in "ends_in_call", "next", "leaf":
         profile.address(name)
-    leaf = BASE + 2 * STRIDE
-    profile.add(9, profile.pack("QIIQQIIQQ3Q", leaf, 100, 100, 5, 1, 0, 0, 1, 3, USER, leaf,
-                                BASE + STRIDE), 2)
+    add_chain(profile, "leaf", [USER, BASE + 2 * STRIDE, BASE + STRIDE])
     profile.write()
     perfc("report-sample", "--protobuf", "--show-callchain", "--remove-gaps", "0", "-o", "trace")
     assert folded() == folded("-i", "trace") == {f"app;{caller};leaf": 1}
+
+
+def add_chain(profile, ip, chain, extra=b""):
+    words = [word if isinstance(word, int) else profile.address(word) + 8 for word in chain]
+    profile.add(9, profile.pack(f"QIIQQIIQQ{len(words)}Q", profile.address(ip), 100, 100, 5, 1, 0,
+                                0, 1, len(words), *words) + extra, 1 if ip[:2] == "k_" else 2)
+
+
+def test_the_skid_of_a_precise_event_is_no_caller():
+    profile = Profile(meta={})
+    profile.kernel()
+    add_chain(profile, "leaf", [USER, "leaf", "main"])
+    add_chain(profile, "leaf", [KERNEL, "k_entry", USER, "leaf", "main"])
+    add_chain(profile, "k_read", [USER, "leaf", "main"])
+    profile.write()
+    assert folded() == {"app;main;leaf": 2, "app;main;leaf;k_read": 1}
+
+
+def test_callers_from_the_branch_stack():
+    class WithCallStack(Profile):
+        def attr(self, name):
+            attr = super().attr(name)
+            return attr[:72] + self.pack("Q", 1 << 11) + attr[80:]
+
+    profile = WithCallStack(meta={}, fields=USUAL | BRANCHES)
+    profile.kernel()
+    at = profile.address
+    calls = profile.pack("7Q", 2, at("middle"), at("leaf"), 0, at("main"), at("middle"), 0)
+    add_chain(profile, "leaf", [USER, "leaf", "garbage"], calls)
+    add_chain(profile, "k_read", [KERNEL, "k_read"], calls)
+    profile.write()
+    assert folded() == {"app;main;middle;leaf": 1, "app;main;middle;leaf;k_read": 1}
+
+
+def test_simpleperfs_modules_are_named_from_the_kernels_symbols():
+    profile = Profile()
+    profile.kernel()
+    profile.address("k_core")
+    profile.mmap("/vendor/wlan.ko", KERNEL_BASE + STRIDE, misc=1)
+    profile.sample("k_core;k_wlan").write("module.data")
+    assert perfc("script", "-i", "module.data", "-F", "ip,sym,dso").stdout.split()[:3] == [
+        "ffffffff81000108", "k_wlan", "([kernel.kallsyms])"]
 
 
 @pytest.mark.parametrize("stack, expected", [

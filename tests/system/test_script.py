@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from tests.harness import assert_stacks, folded, perfc, run, workload
+from tests.harness import assert_stacks, folded, perfc, record, run, workload
 from tests.system.perfdata import Profile
 
 RECORD = "perf", "record", "-q", "-N", "--no-bpf-event", "-o", "perf.data"
@@ -22,18 +22,27 @@ def assert_same(*options, at_least=20):
     assert normal(perfc("script", *options).stdout) == expected
 
 
+def assert_same_in_program():
+    """Elsewhere, as in a PLT or the dynamic linker, the two know different symbols."""
+    in_program = re.compile(r"^.* hot\+0x.*\n(?:\t.*\n)*", re.MULTILINE)
+    own, perfs = map(in_program.findall, (perfc("script").stdout, run(*SCRIPT).stdout))
+    assert len(perfs) >= 50 and normal("".join(own)) == normal("".join(perfs))
+
+
 @pytest.mark.parametrize("how", [[], ["-g", "--sample-cpu"], ["--call-graph", "dwarf"]],
                          ids=["flat", "frame-pointers", "raw-stacks"])
 def test_it_prints_what_perf_prints(how):
     run(*RECORD, "-e", "cpu-clock:u", "-F", "2000", *how,
         workload("chain.c", "-fno-omit-frame-pointer"), "0.05")
-    in_program = re.compile(r"^.* hot\+0x.*\n(?:\t.*\n)*", re.MULTILINE)
-    own, perfs = (in_program.findall(text) for text in (
-        perfc("script").stdout, run(*SCRIPT).stdout))
-    assert len(perfs) >= 50 and normal("".join(own)) == normal("".join(perfs))
+    assert_same_in_program()
     assert_same("-F", "comm,pid,tid,time,period,event", "--ns")
     if "dwarf" in how:
         assert_stacks(folded(), ";hot$", "^chain;_start;.*;main;outer;work;hot$")
+
+
+def test_it_prints_perfds_own_files_as_perf_does():
+    record("-f", "2000", workload("chain.c"), "0.05", event="cpu-clock:u")
+    assert_same_in_program()
 
 
 @pytest.mark.root
