@@ -17,13 +17,6 @@
 
 enum { NOBODY = 65534 };
 
-/* The sanitizers open files and trace threads to make their reports. */
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-#define FILTERS_CALLS false
-#else
-#define FILTERS_CALLS true
-#endif
-
 /* clang-format off */
 static const int allowed_calls[] = {
 	SCMP_SYS(read), SCMP_SYS(readv), SCMP_SYS(pread64), SCMP_SYS(write), SCMP_SYS(writev),
@@ -85,7 +78,7 @@ static int add_rules(scmp_filter_ctx filter)
 	return failed;
 }
 
-static bool filter_calls(struct error *err)
+bool sandbox_filter_calls(struct error *err)
 {
 	/* Before Linux 4.14 only the thread can be killed. */
 	scmp_filter_ctx filter =
@@ -99,7 +92,7 @@ static bool filter_calls(struct error *err)
 				     strerror(-failed));
 }
 
-static bool drop_privileges(struct error *err)
+bool sandbox_drop_privileges(pid_t monitor, struct error *err)
 {
 	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
 	struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = { 0 };
@@ -114,13 +107,6 @@ static bool drop_privileges(struct error *err)
 	if (syscall(SYS_capset, &header, none) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
 	    prctl(PR_SET_DUMPABLE, 0) < 0)
 		return error_errno(err, "the worker cannot give up its privileges");
-	return true;
-}
-
-bool sandbox_enter(pid_t monitor, struct error *err)
-{
-	if (!drop_privileges(err))
-		return false;
 	die_with_parent(monitor);
-	return !FILTERS_CALLS || filter_calls(err);
+	return true;
 }

@@ -5,5 +5,7 @@
 
 #include "common/base/error.h"
 
-/* Gives up root and all capabilities for good, and allows only the system calls that it needs. */
-bool sandbox_enter(pid_t monitor, struct error *err);
+/* Gives up root and all capabilities for good. The process still dies with the monitor. */
+bool sandbox_drop_privileges(pid_t monitor, struct error *err);
+/* From here on, only the system calls that a worker needs are allowed. */
+bool sandbox_filter_calls(struct error *err);

@@ -6,6 +6,13 @@
 #include "daemon/worker/sandbox.h"
 #include "daemon/worker/session.h"
 
+/* The sanitizers open files and trace threads to make their reports. */
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define FILTERS_CALLS false
+#else
+#define FILTERS_CALLS true
+#endif
+
 static void tune_process(void)
 {
 	struct rlimit descriptors;
@@ -41,7 +48,9 @@ bool worker_run(const struct connection *connection, struct channel channel, pid
 		return error_set(err, "cannot make an event loop");
 	tune_process();
 
-	bool served = sandbox_enter(monitor, err) && session_run(base, connection, channel, err);
+	bool served = sandbox_drop_privileges(monitor, err) &&
+		      (!FILTERS_CALLS || sandbox_filter_calls(err)) &&
+		      session_run(base, connection, channel, err);
 
 	event_base_free(base);
 	return served;

@@ -1,0 +1,134 @@
+"""Every thread of a target is sampled, exactly once, and nothing else is."""
+import os
+import shutil
+from collections import Counter
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from tests.harness import (PERFD, assert_stacks, children_of, folded, run, start_ready, wait_for,
+                           workload)
+from tests.system.client import Client, Refused
+from tests.system.recording import LEAN, ended, lean, start_recording
+
+FAULTS = {"name": "minor-faults", "type": 1, "config": 5, "period": 1, "exclude_kernel": True}
+CHAIN = ";_start;.*;main;outer;work;hot$"
+NOBODY = {"user": 61004, "group": 61004, "extra_groups": []}
+
+
+def faults_by_thread(client, target):
+    """Has the threads take their faults, and counts those at the one instruction that they share."""
+    target.stdin.write("\n")
+    target.stdin.flush()
+    assert target.stdout.readline() == "ready\n"
+    assert client.finish().losses.ring_full == 0
+    samples = client.samples
+    (address, _), = Counter(row.frames[0].address for row in samples).most_common(1)
+    return Counter(row.thread.tid for row in samples if row.frames[0].address == address)
+
+
+def threads_of(pid):
+    return {int(name) for name in os.listdir(f"/proc/{pid}/task")} - {pid}
+
+
+@pytest.mark.root
+def test_2000_threads_under_a_limit_of_1024_descriptors(daemon, spawn):
+    target = start_ready(spawn, workload("process/threads.c"), 2000, 4)
+    with Client(daemon(prefix=["prlimit", "--nofile=1024"]).address) as client:
+        client.hello().start({"pids": [target.pid]}, [FAULTS], call_graph="CALL_GRAPH_NONE")
+        counts = faults_by_thread(client, target)
+    assert counts == dict.fromkeys(threads_of(target.pid), 4) and len(counts) == 2000
+    assert {row.thread.pid for row in client.rows} == {target.pid}
+
+
+@pytest.mark.root
+def test_without_root_too_few_descriptors_are_an_error(daemon, spawn):
+    target = start_ready(spawn, shutil.copy(workload("process/threads.c"), "."), 600, 1, **NOBODY)
+    listener = daemon(prefix=["prlimit", "--nofile=1024"], program=shutil.copy(PERFD, "."), **NOBODY)
+    with Client(listener.address) as client, pytest.raises(Refused, match="601 threads.*ulimit"):
+        client.hello().start({"pids": [target.pid]})
+
+
+def test_threads_born_during_the_attach_are_sampled_exactly_once(daemon, spawn):
+    with Client(daemon().address) as client:
+        client.hello()
+        target = start_ready(spawn, workload("process/threads.c"), -400, 8)
+        wait_for(lambda: len(threads_of(target.pid)) > 30)
+        client.start({"pids": [target.pid]}, [FAULTS], call_graph="CALL_GRAPH_NONE")
+        counts = faults_by_thread(client, target)
+    assert counts == dict.fromkeys(threads_of(target.pid), 8) and len(counts) == 400
+
+
+def uniquely_named(source="chain.c"):
+    name = f"t{os.urandom(5).hex()}"
+    return name, shutil.copy(workload(source), f"./{name}")
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("user", [{}, NOBODY], ids=["root", "unprivileged"])
+def test_a_name_picks_up_processes_that_start_later(daemon, spawn, user):
+    name, program = uniquely_named()
+    first = start_ready(spawn, program, 60, **user)
+    start_ready(spawn, shutil.copy(program, "./bystander"), 60, **user)
+    with Client(daemon(program=shutil.copy(PERFD, "."), **user).address) as client:
+        client.hello().start({"name_patterns": [f"^{name}$"]})
+        later = start_ready(spawn, program, 60, **user)
+        client.receive_until(lambda: sum(row.thread.pid == later.pid for row in client.rows) > 20)
+        client.finish()
+    assert {row.thread.pid for row in client.rows} == {first.pid, later.pid}
+    assert sum(row.stack_end == 0 for row in client.rows) > 0.95 * len(client.rows)
+
+
+@pytest.mark.root
+def test_system_wide_covers_old_and_new_processes(spawn):
+    (old, old_program), (new, new_program) = uniquely_named(), uniquely_named()
+    start_ready(spawn, old_program, 60)
+    recording = start_recording(spawn, LEAN, "-a", "--include-process-name", f"^({old}|{new})$")
+    run(new_program, 0.1)
+    recording.stdin.close()
+    ended(recording)
+    for name in old, new:
+        assert_stacks(folded(), f"^{name};.*hot$", CHAIN, at_least=20)
+
+
+@pytest.mark.root
+def test_system_wide_opens_nothing_of_a_process_that_is_not_sampled(daemon, spawn):
+    name, program = uniquely_named("faults.c")
+    target, listener = start_ready(spawn, program), daemon()
+    wait_for(lambda: ") S " in Path(f"/proc/{target.pid}/stat").read_text())
+    with Client(listener.address) as client:
+        client.hello().start({"system_wide": True}, call_graph="CALL_GRAPH_NONE")
+        client.receive_until(lambda: client.rows)
+        worker = children_of(listener.process.pid, recursive=True)[-1]
+        assert name not in run("ls", "-l", f"/proc/{worker}/fd", code=None).stdout
+        target.stdin.write("touch 100000000\n")
+        target.stdin.flush()
+        client.receive_until(lambda: any(path.endswith(name) for path in client.files))
+        assert name in run("ls", "-l", f"/proc/{worker}/fd", code=None).stdout
+
+
+@contextmanager
+def new_cgroup():
+    """Below this process's own, in the hierarchy that has the perf_event controller."""
+    own = dict(line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().splitlines())
+    mount = next(path for path in map(Path, ["/sys/fs/cgroup/perf_event", "/sys/fs/cgroup/unified",
+                                             "/sys/fs/cgroup"]) if path.exists())
+    name = f"{own.get('perf_event', own[''])}/perfd-test-{os.urandom(4).hex()}".lstrip("/")
+    (mount / name).mkdir()
+    try:
+        yield name, mount / name / "cgroup.procs"
+    finally:
+        (mount / name).rmdir()
+
+
+@pytest.mark.root
+def test_a_cgroup_and_nothing_beside_it(spawn):
+    (inside, program), (_, other) = uniquely_named(), uniquely_named()
+    start_ready(spawn, other, 60)
+    with new_cgroup() as (name, members):
+        lean("--cgroup", name, "-f", 4000, "--",
+             "sh", "-c", f"echo $$ >{members}; exec {program} 0.1")
+    stacks = folded()
+    assert_stacks(stacks, "hot$", f"^{inside}{CHAIN}", at_least=200)
+    assert {stack.split(";")[0] for stack in stacks} <= {inside, "sh"}

@@ -1,0 +1,37 @@
+"""Stacks beyond the kernel's copy are joined when that is sure, and never invented."""
+import pytest
+
+from tests.harness import assert_stacks, folded, matching, perfc, start_ready, workload
+from tests.system.recording import lean
+
+ROOT = "^deep;_start;[^;]+;[^;]+;main;"
+
+
+def stack_ends():
+    return perfc("report", "--csv", "--sort", "stack_end").stdout
+
+
+@pytest.mark.parametrize("kind, between", [
+    ("frames", "(descend;){2000}"),
+    ("huge", "huge_frame;"),
+    ("altstack", "interrupted;([^;]+;)+handler;"),
+])
+def test_a_stack_that_was_deep_before_the_attach(spawn, kind, between):
+    target = start_ready(spawn, workload("process/deep.c"), kind, 60)
+    lean("-p", target.pid, "-f", 2000, "--duration", 0.4)
+    assert_stacks(folded(), ";hot$", f"{ROOT}{between}bottom;work;hot$", at_least=20, share=0.95)
+    assert "joined" in stack_ends()
+
+
+def test_a_small_copy_is_joined_too():
+    lean("--call-graph", "dwarf,1024", "-f", 2000, "--", workload("process/deep.c"), "huge", 0.3)
+    assert_stacks(folded(), ";hot$", f"{ROOT}huge_frame;bottom;work;hot$", share=0.9)
+
+
+@pytest.mark.parametrize("spins", [20_000, 600_000, 6_000_000, 60_000_000])
+def test_two_callers_at_one_depth_are_not_mixed_up(spins):
+    lean("-f", 2000, "--", workload("process/deep.c"), spins, 0.4)
+    stacks = matching(folded(), ";descend;hot_[ab]$")
+    assert stacks.total() > 300
+    assert not matching(stacks, ";via_a;.*;hot_b$|;via_b;.*;hot_a$").total()
+    assert "stack-changed" in stack_ends()
