@@ -44,11 +44,6 @@ static void job_deinit(struct job *job)
 	regex_list_deinit(&job->functions);
 }
 
-static void say_notice(void *context, const char *message)
-{
-	say("%s", message);
-}
-
 static bool is_chosen(const struct job *job, const struct tally *tally,
 		      const struct tallied_function *function)
 {

@@ -23,6 +23,11 @@ void say(const char *format, ...)
 	va_end(arguments);
 }
 
+void say_notice(void *context, const char *text)
+{
+	say("%s", text);
+}
+
 int fail(const struct error *err)
 {
 	say("%s", err->text);

@@ -45,6 +45,8 @@ extern const struct option_spec global_option_specs[];
 
 /* These write one line to stderr, with control characters made harmless. */
 PRINTF_LIKE(1, 2) void say(const char *format, ...);
+/* The same, as the callback that libraries pass their notices to. */
+void say_notice(void *context, const char *text);
 /* Returns EXIT_FAILED. */
 int fail(const struct error *err);
 /* Returns EXIT_USAGE. */

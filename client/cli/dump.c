@@ -24,11 +24,6 @@ static const struct option_group groups[] = {
 	{ 0 },
 };
 
-static void say_notice(void *context, const char *message)
-{
-	say("%s", message);
-}
-
 static bool dump(const char *path, const struct options *options, struct symbolizer *symbolizer,
 		 struct error *err)
 {

@@ -50,11 +50,6 @@ static const struct option_group option_groups[] = {
 	{ 0 },
 };
 
-static void say_notice(void *context, const char *text)
-{
-	say("%s", text);
-}
-
 /* Times, pids and tids belong to one run, and would leave nothing of another. */
 static struct profile_options base_options(const struct options *options)
 {

@@ -11,11 +11,6 @@
 #define UNNAMED_PERCENT_MIN 1.0
 #define UNNAMED_LINES_MAX 5
 
-static void say_notice(void *context, const char *text)
-{
-	say("%s", text);
-}
-
 int profile_command_open(const struct invocation *invocation, const struct profile_options *options,
 			 const struct profile_needs *needs, struct profile **profile)
 {

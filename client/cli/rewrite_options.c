@@ -20,11 +20,6 @@ const struct option_group rewrite_option_groups[] = {
 	{ 0 },
 };
 
-static void say_notice(void *context, const char *message)
-{
-	say("%s", message);
-}
-
 /* simpleperf takes a list with commas. A file whose own name has one is taken as it is. */
 static void add_paths(string_vec *paths, struct names *kept, const char *list)
 {

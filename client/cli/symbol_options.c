@@ -2,11 +2,6 @@
 
 #include "client/cli/command.h"
 
-static void say_notice(void *context, const char *message)
-{
-	say("%s", message);
-}
-
 struct symbolizer *symbol_options_open(const struct symbol_options *options, struct error *err)
 {
 	struct symbolizer *symbolizer = symbolizer_new(options, err);

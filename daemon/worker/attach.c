@@ -86,7 +86,10 @@ static void learn_process(struct pipeline *pipeline, uint32_t pid, bool is_targe
 {
 	struct process *process = process_table_process(&pipeline->tracker.table, pid);
 
-	if (pipeline->spec->counting || pipeline->spec->enable_on_exec)
+	/* A command that is about to exec has another's name and mappings. */
+	if (pipeline->spec->enable_on_exec)
+		process_table_thread(&pipeline->tracker.table, pid, pid);
+	else if (pipeline->spec->counting)
 		tracker_knows(&pipeline->tracker, process, SURVEY_FACTS);
 	else
 		tracker_survey_now(&pipeline->tracker, process);

@@ -16,6 +16,7 @@
 /* A wake-up costs more than a dozen samples do, so ticks are rare unless something is urgent. */
 #define TICK_NS (200 * NS_PER_MS)
 #define URGENT_TICK_NS (8 * NS_PER_MS)
+#define HOLDING_TICK_NS (4 * NS_PER_MS)
 #define COUNTING_TICK_NS (20 * NS_PER_MS)
 #define UPKEEP_INTERVAL_NS (500 * NS_PER_MS)
 #define MODULES_INTERVAL_NS (5 * NS_PER_SECOND)
@@ -208,6 +209,8 @@ static uint64_t tick_interval(struct capture *capture)
 
 	if (capture->spec.counting)
 		return COUNTING_TICK_NS;
+	if (capture->pipeline.backlog.first && joiner->held_through_round + 1 >= joiner->round)
+		return HOLDING_TICK_NS;
 	if (capture->urgent_ticks || capture->exit_checks ||
 	    (joiner->last_needed_round &&
 	     joiner->round - joiner->last_needed_round < URGENT_ROUNDS_AFTER_JOIN))
@@ -242,6 +245,8 @@ static void after_drain(struct capture *capture)
 	if (pipeline->saw_exit && has_lost_a_target(capture))
 		capture->exit_checks = URGENT_CHECKS_AFTER_EXIT;
 	pipeline->saw_exit = false;
+	if (capture->spec.counting)
+		counts_learn_names(pipeline);
 	if (now - capture->flushed_at >= TICK_NS) {
 		capture->flushed_at = now;
 		if (pipeline->has_unread_losses)
@@ -264,21 +269,23 @@ static void on_ring(evutil_socket_t fd, short what, void *context)
 	struct capture *capture = context;
 
 	pipeline_drain(&capture->pipeline, false);
-	after_drain(capture);
+	pipeline_resume(&capture->pipeline);
+	if (capture->phase == PHASE_RUNNING)
+		after_drain(capture);
 }
 
 static void on_tick(evutil_socket_t fd, short what, void *context)
 {
 	struct capture *capture = context;
 
-	if (capture->phase == PHASE_RUNNING)
+	if (capture->phase != PHASE_ENDED)
 		pipeline_drain(&capture->pipeline, false);
 	pipeline_resume(&capture->pipeline);
 	capture->urgent_ticks -= capture->urgent_ticks > 0;
 	if (capture->phase == PHASE_RUNNING)
 		after_drain(capture);
 	else if (capture->phase == PHASE_ENDING)
-		timer_set(capture->tick, TICK_NS);
+		timer_set(capture->tick, HOLDING_TICK_NS);
 	capture->host.ready(capture->host.context);
 }
 

@@ -53,3 +53,15 @@ Perfd__Counts *counts_read(struct pipeline *pipeline, uint64_t elapsed_ns)
 	message.n_counts = counts.count;
 	return xmemdup(&message, sizeof message);
 }
+
+void counts_learn_names(struct pipeline *pipeline)
+{
+	struct process *command =
+		process_table_find(&pipeline->tracker.table, pipeline->spec->pids[0]);
+
+	if (!pipeline->spec->enable_on_exec || !command || process_state(command)->facts_known)
+		return;
+	event_set_read(&pipeline->events);
+	if (pipeline->events.events.count && pipeline->events.events.items[0].enabled_ns)
+		tracker_knows(&pipeline->tracker, command, SURVEY_FACTS);
+}

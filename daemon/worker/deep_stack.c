@@ -1,21 +1,21 @@
 #include "daemon/worker/deep_stack.h"
 
-#include <time.h>
-
 #include "common/base/clock.h"
 
 enum {
 	RANGES_MAX = 4,
 	READS_PER_ROUND_MAX = 12,
 	/* Pairs of reads that must agree before they are believed. */
-	CALM_AT_FIRST = 4,
-	CALM_AFTER_DISPUTE = 32,
+	CALM_AT_FIRST = 24,
+	CALM_AFTER_DISPUTE = 64,
 	PAGE = 4096, /* Only an alignment: the smallest that any machine has. */
 };
 
 #define FIRST_READ_SIZE (64 * KIB)
 #define JOINER_MEMORY_MAX (24 * MIB)
-#define READ_SPACING_NS (300 * NS_PER_US)
+/* Reads that are closer together than this say nothing of calm. */
+#define CALM_STEP_NS (3 * NS_PER_MS)
+#define HOLD_MAX_NS (400 * NS_PER_MS)
 #define UNUSED_AFTER_NS (2 * NS_PER_SECOND)
 
 struct range {
@@ -26,6 +26,7 @@ struct range {
 /* The wanted ranges as they were at one moment. It has no pieces if the thread had gone. */
 struct snapshot {
 	uint64_t round; /* It was taken after the records of this round. */
+	uint64_t time;
 	size_t count;
 	struct range asked[RANGES_MAX];
 	struct bytes pieces[RANGES_MAX];
@@ -45,7 +46,8 @@ struct deep_stack {
 	/* Pairs of reads still to agree, for samples that they confirm wholly and only in part. */
 	unsigned wait_if_confirmed;
 	unsigned wait_if_plausible;
-	bool pair_has_counted;
+	uint64_t calm_counted_at;
+	bool was_disputed;
 };
 
 struct read_job {
@@ -53,18 +55,25 @@ struct read_job {
 	struct deep_stack *deep; /* NULL if the thread has gone. */
 	struct monitor_client *monitor;
 	uint32_t pid;
-	bool twice;
-	struct snapshot taken[2];
+	struct snapshot taken;
 };
 
-static size_t snapshot_clear(struct snapshot *snapshot)
+static size_t snapshot_size(const struct snapshot *snapshot)
 {
 	size_t size = 0;
 
-	for (size_t i = 0; i < RANGES_MAX; i++) {
+	for (size_t i = 0; i < snapshot->count; i++)
 		size += snapshot->pieces[i].size;
+	return size;
+}
+
+/* Returns the size that it had. */
+static size_t snapshot_clear(struct snapshot *snapshot)
+{
+	size_t size = snapshot_size(snapshot);
+
+	for (size_t i = 0; i < snapshot->count; i++)
 		bytes_deinit(&snapshot->pieces[i]);
-	}
 	*snapshot = (struct snapshot){ 0 };
 	return size;
 }
@@ -85,8 +94,12 @@ void deep_stack_free(struct deep_stack *deep)
 	free(deep);
 }
 
-static void take_snapshot(const struct read_job *read, struct snapshot *snapshot)
+static void run_read(struct job *job)
 {
+	struct read_job *read = CONTAINER_OF(job, struct read_job, job);
+	struct snapshot *snapshot = &read->taken;
+
+	snapshot->time = monotonic_ns();
 	for (size_t i = 0; i < snapshot->count; i++) {
 		struct range *range = &snapshot->asked[i];
 
@@ -95,56 +108,35 @@ static void take_snapshot(const struct read_job *read, struct snapshot *snapshot
 	}
 }
 
-static void run_read(struct job *job)
-{
-	struct read_job *read = CONTAINER_OF(job, struct read_job, job);
-
-	take_snapshot(read, &read->taken[0]);
-	if (read->twice) {
-		nanosleep(&(struct timespec){ .tv_nsec = READ_SPACING_NS }, NULL);
-		take_snapshot(read, &read->taken[1]);
-	}
-}
-
-static void push_snapshot(struct deep_stack *deep, struct snapshot *snapshot)
-{
-	deep->joiner->memory -= snapshot_clear(&deep->before);
-	deep->before = deep->after;
-	deep->after = *snapshot;
-	deep->pair_has_counted = false;
-	for (size_t i = 0; i < snapshot->count; i++)
-		deep->joiner->memory += snapshot->pieces[i].size;
-	*snapshot = (struct snapshot){ 0 };
-}
-
 static void finish_read(struct job *job)
 {
 	AUTO_FREE struct read_job *read = CONTAINER_OF(job, struct read_job, job);
+	struct deep_stack *deep = read->deep;
 
-	for (size_t i = 0; i <= read->twice; i++) {
-		if (read->deep)
-			push_snapshot(read->deep, &read->taken[i]);
-		snapshot_clear(&read->taken[i]);
+	if (!deep) {
+		snapshot_clear(&read->taken);
+		return;
 	}
-	if (read->deep)
-		read->deep->reading = NULL;
+	deep->reading = NULL;
+	deep->joiner->memory += snapshot_size(&read->taken) - snapshot_clear(&deep->before);
+	deep->before = deep->after;
+	deep->after = read->taken;
 }
 
-/* After a change of ranges the read before is of no use, so two are taken. */
-static bool start_read(struct deep_stack *deep, uint32_t pid, bool twice)
+static bool start_read(struct deep_stack *deep, uint32_t pid)
 {
 	struct stack_joiner *joiner = deep->joiner;
-	struct read_job read = {
-		{ run_read, finish_read }, deep, joiner->files->monitor, pid, twice
-	};
+	struct read_job read = { { run_read, finish_read },
+				 deep,
+				 joiner->files->monitor,
+				 pid,
+				 { .round = joiner->round, .count = deep->range_count } };
 
 	if (deep->after.round != joiner->round)
 		deep->reads_in_round = 0;
 	if (deep->reads_in_round++ >= READS_PER_ROUND_MAX || joiner->memory > JOINER_MEMORY_MAX)
 		return false;
-	read.taken[0] = (struct snapshot){ joiner->round, deep->range_count };
-	memcpy(read.taken[0].asked, deep->ranges, sizeof deep->ranges);
-	read.taken[1] = read.taken[0];
+	memcpy(read.taken.asked, deep->ranges, sizeof deep->ranges);
 	deep->reading = xmemdup(&read, sizeof read);
 	job_queue_submit(joiner->files->opener, &deep->reading->job);
 	return true;
@@ -267,29 +259,53 @@ static struct reading read_with(struct stack_joiner *joiner, const struct snapsh
 	return reading;
 }
 
-/* Returns the snapshot to believe, or NULL. */
-static const struct snapshot *weigh(struct deep_stack *deep, const struct reading *before,
-				    const struct reading *after)
+/* Learns from a pair of reads how steady the thread's outer frames are. */
+static void note_calm(struct deep_stack *deep, const struct reading *before,
+		      const struct reading *after)
 {
-	bool is_pair = before->support != SUPPORT_NONE && after->support != SUPPORT_NONE;
-	bool is_dispute = is_pair && before->callers != after->callers;
+	if (before->support == SUPPORT_NONE || after->support == SUPPORT_NONE)
+		return;
 
-	if (is_dispute) {
-		deep->wait_if_plausible = CALM_AFTER_DISPUTE;
-		/* Not even the sample's own frames tell the two callers apart. */
-		if (before->support == SUPPORT_CONFIRMED && after->support == SUPPORT_CONFIRMED)
-			deep->wait_if_confirmed = CALM_AFTER_DISPUTE;
-	} else if (is_pair && !deep->pair_has_counted) {
+	bool is_dispute = before->callers != after->callers;
+
+	if (deep->after.time - deep->calm_counted_at >= CALM_STEP_NS) {
+		deep->calm_counted_at = deep->after.time;
 		deep->wait_if_plausible -= deep->wait_if_plausible > 0;
 		deep->wait_if_confirmed -= deep->wait_if_confirmed > 0;
 	}
-	deep->pair_has_counted |= is_pair;
-	if (after->support == SUPPORT_CONFIRMED || before->support == SUPPORT_CONFIRMED) {
-		if (deep->wait_if_confirmed)
-			return NULL;
-		return after->support == SUPPORT_CONFIRMED ? &deep->after : &deep->before;
-	}
-	return is_pair && !deep->wait_if_plausible ? &deep->after : NULL;
+	if (is_dispute)
+		deep->wait_if_plausible = CALM_AFTER_DISPUTE;
+	/* Not even the sample's own frames tell the two callers apart. */
+	if (is_dispute && before->support == SUPPORT_CONFIRMED &&
+	    after->support == SUPPORT_CONFIRMED)
+		deep->wait_if_confirmed = CALM_AFTER_DISPUTE;
+	deep->was_disputed |= is_dispute;
+}
+
+/* Returns the snapshot to believe, or NULL. */
+static const struct snapshot *choose(const struct deep_stack *deep, const struct reading *before,
+				     const struct reading *after)
+{
+	if (after->support == SUPPORT_CONFIRMED)
+		return deep->wait_if_confirmed ? NULL : &deep->after;
+	if (before->support == SUPPORT_CONFIRMED)
+		return deep->wait_if_confirmed ? NULL : &deep->before;
+	if (before->support == SUPPORT_NONE || after->support == SUPPORT_NONE)
+		return NULL;
+	return deep->wait_if_plausible ? NULL : &deep->after;
+}
+
+/* A thread's first deep samples wait for its calm to show. All that follow them wait too. */
+static bool may_hold(struct stack_joiner *joiner, uint64_t round)
+{
+	uint64_t now = monotonic_ns();
+
+	if (round > joiner->held_through_round)
+		joiner->hold_ends_at = now + HOLD_MAX_NS;
+	if (now >= joiner->hold_ends_at)
+		return false;
+	joiner->held_through_round = joiner->round;
+	return true;
 }
 
 static struct deep_stack *deep_stack_of(struct stack_joiner *joiner, struct thread *thread)
@@ -302,19 +318,10 @@ static struct deep_stack *deep_stack_of(struct stack_joiner *joiner, struct thre
 		state->deep = NEW(struct deep_stack);
 		state->deep->joiner = joiner;
 		state->deep->generation = thread->process->generation;
-		state->deep->wait_if_plausible = CALM_AT_FIRST;
+		state->deep->wait_if_plausible = state->deep->wait_if_confirmed = CALM_AT_FIRST;
 	}
 	state->deep->used_at = joiner->files->now;
 	return state->deep;
-}
-
-static bool has_anything(const struct snapshot *snapshot)
-{
-	for (size_t i = 0; i < snapshot->count; i++) {
-		if (snapshot->pieces[i].size)
-			return true;
-	}
-	return false;
 }
 
 bool stack_joiner_join(struct stack_joiner *joiner, struct thread *thread, uint64_t round,
@@ -335,7 +342,7 @@ bool stack_joiner_join(struct stack_joiner *joiner, struct thread *thread, uint6
 
 	if (result->end == STACK_OUT_OF_STACK)
 		widened |= want_more(deep, result->missing_address);
-	if ((widened || deep->after.round < round) && start_read(deep, pid, !deep->after.count))
+	if ((widened || deep->after.round < round) && start_read(deep, pid))
 		return false;
 
 	struct reading before = read_with(joiner, &deep->before, request);
@@ -344,17 +351,25 @@ bool stack_joiner_join(struct stack_joiner *joiner, struct thread *thread, uint6
 
 	if (before.result.pending || after.result.pending)
 		return false;
-	if (ran_out && want_more(deep, after.result.missing_address) && start_read(deep, pid, true))
+	if (ran_out && want_more(deep, after.result.missing_address) && start_read(deep, pid))
 		return false;
 
-	const struct snapshot *believed = weigh(deep, &before, &after);
+	note_calm(deep, &before, &after);
 
+	const struct snapshot *believed = choose(deep, &before, &after);
+
+	if (!believed && deep->wait_if_confirmed && !deep->was_disputed &&
+	    after.support != SUPPORT_NONE && may_hold(joiner, round)) {
+		if (deep->after.round < joiner->round)
+			start_read(deep, pid);
+		return false;
+	}
 	if (believed) {
 		*result = (believed == &deep->after ? after : read_with(joiner, believed, request))
 				  .result;
 		if (result->end == STACK_COMPLETE)
 			result->end = STACK_JOINED;
-	} else if (has_anything(&deep->after) && !ran_out) {
+	} else if (snapshot_size(&deep->after) && !ran_out) {
 		result->end = STACK_CHANGED;
 	}
 	return true;

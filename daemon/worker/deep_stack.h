@@ -3,9 +3,10 @@
  * thread's live memory.
  *
  * By the time of a read the thread has moved on, so a read is only evidence. A sample is joined
- * when the reads before and after it hold its return addresses and lead to the same callers. A
- * thread whose reads have ever contradicted each other must show a long calm before it is
- * believed again. In doubt, the stack stays short and says why.
+ * when the reads before and after it hold its return addresses and lead to the same callers.
+ * Callers that leave no trace in the copy can take turns between two reads, so a thread must first
+ * show a run of reads that agree, and a longer one after any that did not. In doubt, the stack
+ * stays short and says why.
  */
 #pragma once
 
@@ -20,13 +21,16 @@ struct stack_joiner {
 	void *context;
 	uint64_t round; /* The number of the latest drain of the rings. */
 	uint64_t last_needed_round;
+	uint64_t held_through_round;
+	uint64_t hold_ends_at;
 	size_t memory;
 	VEC(struct unwind_frame) frames; /* Of the sample at hand. */
 };
 
 /*
  * `result` is what the first piece of `request` gave, and has run out of stack; the sample left
- * its ring in `round`. Updates the result, or returns false to be called again once a job is done.
+ * its ring in `round`. Updates the result, or returns false to be called again after a job or a
+ * drain.
  */
 bool stack_joiner_join(struct stack_joiner *joiner, struct thread *thread, uint64_t round,
 		       const struct unwind_request *request, struct unwind_result *result);

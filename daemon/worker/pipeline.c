@@ -3,7 +3,7 @@
 #include "common/base/clock.h"
 
 /* Past either, a sample is delivered with its stack cut short instead of waiting on. */
-#define BACKLOG_SIZE_MAX (16 * MIB)
+#define BACKLOG_SIZE_MAX (32 * MIB)
 #define BACKLOG_WAIT_MAX_NS (5 * NS_PER_SECOND)
 /* About how long a CPU may take between stamping a record and publishing it. */
 #define WATERMARK_LAG_NS (100 * NS_PER_US)

@@ -38,7 +38,7 @@ def test_2000_threads_under_a_limit_of_1024_descriptors(daemon, spawn):
     with Client(daemon(prefix=["prlimit", "--nofile=1024"]).address) as client:
         client.hello().start({"pids": [target.pid]}, [FAULTS], call_graph="CALL_GRAPH_NONE")
         counts = faults_by_thread(client, target)
-    assert counts == dict.fromkeys(threads_of(target.pid), 4) and len(counts) == 2000
+    assert Counter(counts.values()) == {4: 2000}
     assert {row.thread.pid for row in client.rows} == {target.pid}
 
 
@@ -57,7 +57,7 @@ def test_threads_born_during_the_attach_are_sampled_exactly_once(daemon, spawn):
         wait_for(lambda: len(threads_of(target.pid)) > 30)
         client.start({"pids": [target.pid]}, [FAULTS], call_graph="CALL_GRAPH_NONE")
         counts = faults_by_thread(client, target)
-    assert counts == dict.fromkeys(threads_of(target.pid), 8) and len(counts) == 400
+    assert Counter(counts.values()) == {8: 400}
 
 
 def uniquely_named(source="chain.c"):

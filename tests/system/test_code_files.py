@@ -40,11 +40,15 @@ def test_a_deleted_or_replaced_program(spawn, replace):
     assert_stacks(attach(target.pid), ";(hot|decoy)$", CHAIN, at_least=20)
 
 
-def test_a_program_that_is_rewritten_in_place_between_runs():
-    script = 'for each; do cat "$each" >app; chmod +x app; ./app 0.05; done'
+@pytest.mark.parametrize("install", ["cp", "install"], ids=["in place", "as a new file"])
+def test_a_program_that_is_redeployed_during_the_capture(install):
+    script = f'for each; do {install} "$each" app; ./app 0.05; done'
     lean("-f", 4000, "--", "sh", "-c", script, "sh", workload("chain.c"), decoy())
-    assert_stacks(folded(), ";hot$", CHAIN, at_least=100)
-    assert_stacks(folded(), ";decoy$", CHAIN.replace("hot", "decoy"), at_least=100)
+    stacks = folded()
+    assert 150 < matching(stacks, CHAIN.replace("hot", "decoy")).total() < 250
+    # Bytes that were overwritten before anyone could fetch them leave a whole stack without names.
+    first = CHAIN if install == "install" else r";(hot|__libc_start_main;[^;]+(;app\+0x\w+){4})$"
+    assert matching(stacks, first).total() > 150
 
 
 def test_a_program_in_a_memfd(spawn):

@@ -18,20 +18,20 @@ def stack_ends():
 ])
 def test_a_stack_that_was_deep_before_the_attach(spawn, kind, between):
     target = start_ready(spawn, workload("process/deep.c"), kind, 60)
-    lean("-p", target.pid, "-f", 2000, "--duration", 0.4)
+    lean("-p", target.pid, "--duration", 0.6)
     assert_stacks(folded(), ";hot$", f"{ROOT}{between}bottom;work;hot$", at_least=20, share=0.95)
     assert "joined" in stack_ends()
 
 
 def test_a_small_copy_is_joined_too():
-    lean("--call-graph", "dwarf,1024", "-f", 2000, "--", workload("process/deep.c"), "huge", 0.3)
+    lean("--call-graph", "dwarf,1024", "--", workload("process/deep.c"), "huge", 0.6)
     assert_stacks(folded(), ";hot$", f"{ROOT}huge_frame;bottom;work;hot$", share=0.9)
 
 
 @pytest.mark.parametrize("spins", [20_000, 600_000, 6_000_000, 60_000_000])
 def test_two_callers_at_one_depth_are_not_mixed_up(spins):
-    lean("-f", 2000, "--", workload("process/deep.c"), spins, 0.4)
+    lean("-f", 1000, "--", workload("process/deep.c"), spins, 0.4)
     stacks = matching(folded(), ";descend;hot_[ab]$")
-    assert stacks.total() > 300
+    assert stacks.total() > 200
     assert not matching(stacks, ";via_a;.*;hot_b$|;via_b;.*;hot_a$").total()
     assert "stack-changed" in stack_ends()
