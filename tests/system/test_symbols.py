@@ -372,6 +372,18 @@ def test_this_hosts_kernel_lends_no_names_to_another():
         assert names_in(answer) == [None]
 
 
+@pytest.mark.root
+def test_this_hosts_kernel_names_a_profile_of_its_earlier_boot():
+    listed = dict(reversed(pair) for pair in re.findall(
+        r"^(\w+) [Tt] (_text|_stext|vfs_read)$", Path("/proc/kallsyms").read_text(), re.M))
+    text = int(listed.get("_text", listed["_stext"]), 16) + SLIDE
+    identity = re.search(rb"\x14\0\0\0\x03\0\0\0GNU\0(.{20})",
+                         Path("/sys/kernel/notes").read_bytes(), re.S)[1].hex()
+    answer = ask("[kernel.kallsyms]", [int(listed["vfs_read"], 16) + SLIDE], "--build-id", identity,
+                 *kernel_at(text))
+    assert names_in(answer) == ["vfs_read"]
+
+
 @pytest.mark.parametrize("options", [["--vmlinux", "out/vmlinux"], ["--symdir", "out"]])
 def test_vmlinux_is_lined_up_with_a_randomized_kernel(options):
     image = build("-nostdlib", "-static", "-mcmodel=kernel", "-fno-pic", "-Wl,-e,0",
