@@ -1,5 +1,7 @@
 #include "client/html/model.h"
 
+#include "client/diff/diff.h"
+
 /* A pause between inputs is left as it is if it is shorter than this share of the whole. */
 #define SHORTEST_CUT_SHARE 100
 
@@ -97,17 +99,21 @@ static uint32_t add_function(struct page_model *model, const char *name, uint32_
 	return number - 1;
 }
 
-/* If the profile has nothing like a base's file, as with app-old and app-new, names must do. */
+static uint32_t stable_name(struct page_model *model, const char *name)
+{
+	return names_add_length(&model->function_names, name, diff_stable_length(name));
+}
+
+/* Between builds a program may be renamed, a function moved, and f.isra.0 become f. */
 static uint32_t function_number(struct reader *reader, const struct profile_function *function)
 {
 	struct page_model *model = reader->model;
 	uint32_t library = library_number(reader, function->file);
-	uint32_t namesake = 0;
+	uint32_t name = names_add(&model->function_names, function->name), namesake = 0;
 
-	if (reader->in_base && library >= reader->own_libraries && function->named)
-		namesake = map_get_number(
-			&reader->namesakes,
-			(uintptr_t)names_intern(&model->function_names, function->name));
+	if (reader->in_base && function->named &&
+	    !trie_find(&model->function_index, 0, library, name))
+		namesake = map_get_number(&reader->namesakes, stable_name(model, function->name));
 	return namesake ? namesake - 1 :
 			  add_function(model, function->name, library, function->kind);
 }
@@ -257,7 +263,7 @@ bool page_model_read(struct page_model *model, struct profile *profile, size_t i
 }
 
 /* A name such as _start is in several files, and the program's own is the heaviest. */
-static void find_namesakes(const struct page_model *model, struct map *namesakes)
+static void find_namesakes(struct page_model *model, struct map *namesakes)
 {
 	AUTO_FREE uint64_t *below = xcalloc((size_t)trie_count(&model->paths) + 1, sizeof *below);
 	AUTO_FREE uint64_t *weights = xcalloc(model->functions.count, sizeof *weights);
@@ -272,7 +278,7 @@ static void find_namesakes(const struct page_model *model, struct map *namesakes
 			weights[model->frames.items[node->value].function] += below[number];
 	}
 	for (uint32_t function = 0; function < model->functions.count; function++) {
-		uint64_t name = (uintptr_t)model->functions.items[function].name;
+		uint32_t name = stable_name(model, model->functions.items[function].name);
 		uint32_t other = map_get_number(namesakes, name);
 
 		if (!other || weights[function] > weights[other - 1])

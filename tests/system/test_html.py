@@ -47,8 +47,7 @@ def recordings(tmp_path_factory):
     directory = tmp_path_factory.mktemp("html")
     kinds = {
         "plain": ("phases", [], 0.16, 0.08),
-        "base": ("old/phases", [], 0.04, 0.16),
-        "renamed": ("phases-old", [], 0.04, 0.16),
+        "base": ("phases-old", [], 0.04, 0.16),
         "off-cpu": ("phases", ["--trace-offcpu"], 0.02, 0.02),
         "events": ("phases", ["-e", "task-clock"], 0.02, 0.02),
         "markup": (f"</script>/{MARKUP_FILE}", [], 0.02, 0.02),
@@ -324,16 +323,15 @@ def test_limits_hide_rows_and_frames_but_change_no_figure(page, plain):
     assert page.frame_at(0.75, row_of(page.click("Flame graph"), "first_phase")) is None
 
 
-@pytest.mark.parametrize("base", ["base", "renamed"])
-def test_base_gives_a_differential_graph_and_table(page, plain, recordings, base):
-    html("--base", recordings(base))
+def test_base_gives_a_differential_graph_and_table(page, plain, recordings):
+    html("--base", recordings("base"))
     row = row_of(page.open(), "first_phase")
     (red, _, blue, _), (less_red, _, more_blue, _) = (page.frame_color(x, row) for x in (0.3, 0.75))
     assert red > blue + 40 and more_blue > less_red + 40
     assert page.click("Base widths").frame_at(0.02, row)["name"] == "second_phase"
 
     old, new = ({row["symbol"]: row for row in report(*arguments)["rows"]}["mix"]
-                for arguments in (["-i", recordings(base)], []))
+                for arguments in (["-i", recordings("base")], []))
     mix = function_table(page.click("Functions"))["mix", "phases"]
     assert number(mix["Base self"]) == about(old["percent"])
     assert number(mix["Δ self"]) == about(new["percent"] - old["percent"])
@@ -342,8 +340,23 @@ def test_base_gives_a_differential_graph_and_table(page, plain, recordings, base
     assert_table_equals_report(page.click("Compare").click("%"))
 
 
+def test_functions_match_across_builds(page):
+    for path, program, library, parse, count in [
+            ("perf.data", "/new/app", "/new/libz.so", "parse", 4),
+            ("base.data", "/old/app-1", "/old/libz.so", "parse.isra.0", 2)]:
+        profile = Profile(program=program).sample(f"main;{parse}", count).sample("main;init", 5)
+        profile.program = library
+        profile.mmap(library, time=profile.time + 1)
+        profile.sample("init", count - 1).write(path)
+    html("--base", "base.data")
+    rows = function_table(page.open(fragment="view=functions&unit=samples"))
+    assert {key: (row["Total"], row["Base total"]) for key, row in rows.items()} == {
+        ("main", "app"): ("9", "7"), ("parse", "app"): ("4", "2"), ("init", "app"): ("5", "5"),
+        ("init", "libz.so"): ("3", "1")}
+
+
 def test_several_inputs_are_merged(page, recordings):
-    inputs = "-i", recordings("plain"), "-i", recordings("renamed")
+    inputs = "-i", recordings("plain"), "-i", recordings("base")
     html(*inputs)
     assert_table_equals_report(page.open(), *inputs)
     assert len(page.texts(".break")) == 1

@@ -13,6 +13,9 @@ import { basename, formatPercent, libraryOf } from './format.js';
 /** @import { Box } from './flame_graph.js' */
 /** @import { Scale } from './format.js' */
 
+/** In a comparison, a frame of about this few samples stays pale, as its change may be chance. */
+const NOISE_SAMPLES = 10;
+
 /** @type {[Tint, string][]} */
 const LEGEND = [
   ['user', 'User'], ['kernel', 'Kernel'], ['jit', 'JIT'], ['interpreted', 'Interpreted'],
@@ -74,7 +77,8 @@ export class FlameView {
 
     const graph = this.graph();
     const zoomed = graph.find(state.zoom);
-    const matches = app.matches();
+    const noise = NOISE_SAMPLES * scale.whole / Math.max(1, graph.tally.own.samples);
+    const context = { scale, matches: app.matches(), noise };
     this.canvas.outlined = this.cursor && graph.find(this.cursor);
     this.nothing.hidden = graph.root.size > 0;
     this.showStatus(this.canvas.outlined ?? zoomed);
@@ -82,24 +86,23 @@ export class FlameView {
       graph,
       zoomed,
       minShare: data.minCallchainPercent / 100,
-      look: (box) => this.look(box, scale, matches),
+      look: (box) => this.look(box, context),
     });
   }
 
   /**
    * @private
    * @param {Box} box
-   * @param {Scale} scale
-   * @param {Uint8Array | null} matches
+   * @param {{scale: Scale, matches: Uint8Array | null, noise: number}} context
    * @returns {Look}
    */
-  look(box, scale, matches) {
+  look(box, { scale, matches, noise }) {
     const func = this.app.data.functions[box.fn];
     const faded = matches !== null && !matches[box.fn];
     if (this.app.comparing) {
       const expected = scale.expected(box.base);
-      const color = changeColor((box.weight - expected) / Math.max(box.weight, expected));
-      return { label: func.name, color, offCpuColor: null, faded };
+      const change = (box.weight - expected) / (Math.max(box.weight, expected) + noise);
+      return { label: func.name, color: changeColor(change), offCpuColor: null, faded };
     }
     return {
       label: func.name,
