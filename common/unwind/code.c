@@ -64,6 +64,39 @@ const struct landmark *code_find_landmark(const struct code *code, const struct 
 	return NULL;
 }
 
+/* Counts the words from `first` to `last`, around the cursor, whose top byte is within a range. */
+static unsigned count_words(struct cursor c, int first, int last, uint8_t lowest, uint8_t highest)
+{
+	uint64_t middle = c.position;
+	unsigned count = 0;
+	uint32_t word;
+
+	for (int64_t i = first; i <= last; i++)
+		count += cursor_seek(&c, middle + (uint64_t)(4 * i)) && cursor_u32(&c, &word) &&
+			 word >> 24 >= lowest && word >> 24 <= highest;
+	return count;
+}
+
+/*
+ * Nearly all ARM instructions start with 0xe, for "always", and over half with 0xe1 to 0xe5. In
+ * Thumb the latter would be far branches, which are rare.
+ */
+bool code_is_thumb(const struct code *code, uint32_t address)
+{
+	enum { REACH = 8, ENOUGH = 2 };
+	bool arm_before, arm_after;
+	struct cursor c;
+
+	if (address % 4 || !code_at(code, address, &c))
+		return true;
+	arm_before = count_words(c, -REACH, -1, 0xe1, 0xe5) >= ENOUGH;
+	arm_after = count_words(c, 0, REACH, 0xe1, 0xe5) >= ENOUGH;
+	if (arm_before == arm_after)
+		return !arm_before && count_words(c, -1, 2, 0xe0, 0xef) < 4;
+	/* Functions of both kinds, or constants, are near. */
+	return !count_words(c, 0, 0, 0xe1, 0xe5) && count_words(c, -1, 1, 0xe0, 0xef) < 2;
+}
+
 void code_deinit(struct code *code)
 {
 	vec_deinit(&code->pieces);

@@ -21,7 +21,6 @@ struct unwind_image {
 	struct code code;
 	struct span entry; /* Where the kernel may start a process. Empty in a library. */
 	bool is_program; /* The function at the entry is a root, whatever its table says. */
-	bool mostly_thumb;
 
 	struct short_rule_table rules;
 };

@@ -11,6 +11,8 @@
 /* So little code is kept whole: a vDSO's signal trampoline must be found whatever covers it. */
 #define SMALL_CODE (16 * KIB)
 #define CODE_LIMIT MIB
+/* For a file that has instructions to go by in place of tables. */
+#define BARE_CODE_LIMIT (8 * MIB)
 #define GAPS_MAX 8192
 #define ENTRY_CODE_SIZE 128
 
@@ -19,6 +21,7 @@ struct loader {
 	const struct elf_file *elf;
 	const struct elf_source *source;
 	span_list segments;
+	uint64_t code_size;
 	span_list gaps; /* The code that no table covers so far. */
 };
 
@@ -72,6 +75,7 @@ static void find_code(struct loader *loader)
 		VEC_FOR_EACH (segment, &loader->segments)
 			vec_push(&loader->gaps, *segment);
 	span_list_sort(&loader->gaps);
+	loader->code_size = span_list_length(&loader->gaps);
 }
 
 static struct cfi_table *begin_cfi(const struct loader *loader, unsigned which)
@@ -128,14 +132,14 @@ static void load_eh_frame_by_segment(struct loader *loader)
 	cfi_table_index(table, &loader->segments, true);
 }
 
-static void load_debug_frame(struct loader *loader, uint64_t code_size)
+static void load_debug_frame(struct loader *loader)
 {
 	AUTO(elf_debugdata_deinit) struct elf_debugdata inner = { 0 };
 
 	if (load_cfi_section(loader, CFI_DEBUG_FRAME, loader->elf, loader->source))
 		return;
 	/* Unpacking is slow, and in a file that .eh_frame covers it yields only symbols. */
-	if (span_list_length(&loader->gaps) > MIN(code_size / 32, SMALL_CODE) &&
+	if (span_list_length(&loader->gaps) > MIN(loader->code_size / 32, SMALL_CODE) &&
 	    elf_debugdata_open(&inner, loader->elf, loader->source, NULL))
 		load_cfi_section(loader, CFI_DEBUG_FRAME, inner.elf, &inner.source);
 }
@@ -143,7 +147,6 @@ static void load_debug_frame(struct loader *loader, uint64_t code_size)
 static void load_tables(struct loader *loader)
 {
 	struct unwind_image *image = loader->image;
-	uint64_t code_size = span_list_length(&loader->gaps);
 
 	go_table_load(&image->go, loader->elf, loader->source, image->base);
 	span_list_subtract(&loader->gaps, &image->go.functions, GAP_MIN);
@@ -151,12 +154,15 @@ static void load_tables(struct loader *loader)
 		load_eh_frame_by_segment(loader);
 	span_list_subtract(&loader->gaps, &image->cfi[CFI_EH_FRAME].functions, GAP_MIN);
 	if (image->go.functions.count == 0)
-		load_debug_frame(loader, code_size);
+		load_debug_frame(loader);
 	span_list_subtract(&loader->gaps, &image->cfi[CFI_DEBUG_FRAME].functions, GAP_MIN);
-	/* This one closes no gap, as it says nothing of prologues and epilogues. */
 	if (image->machine->arch == ARCH_ARM)
 		exidx_table_load(&image->exidx, loader->elf, loader->source, image->base,
 				 &loader->segments);
+	/* It says nothing of prologues and epilogues, so its functions' code is kept if that fits.
+	 */
+	if (span_list_length(&loader->gaps) > 2 * CODE_LIMIT)
+		span_list_subtract(&loader->gaps, &image->exidx.functions, GAP_MIN);
 }
 
 static int compare_lengths(const void *left, const void *right)
@@ -172,11 +178,12 @@ static void load_code(struct loader *loader)
 	struct code *code = &loader->image->code;
 	span_list *wanted = span_list_length(&loader->segments) <= SMALL_CODE ? &loader->segments :
 										&loader->gaps;
-	size_t count = 0, size = 0;
+	bool is_bare = span_list_length(&loader->gaps) > loader->code_size / 2;
+	size_t limit = is_bare ? BARE_CODE_LIMIT : CODE_LIMIT, count = 0, size = 0;
 
 	vec_sort(wanted, compare_lengths);
 	while (count < MIN(wanted->count, GAPS_MAX) &&
-	       wanted->items[count].end - wanted->items[count].start <= CODE_LIMIT - size) {
+	       wanted->items[count].end - wanted->items[count].start <= limit - size) {
 		size += wanted->items[count].end - wanted->items[count].start;
 		count++;
 	}
@@ -201,7 +208,6 @@ static void find_entry(struct loader *loader)
 	struct unwind_image *image = loader->image;
 	uint64_t start = (header->entry & image->machine->instruction_mask) - image->base, needed;
 
-	image->mostly_thumb = !header->entry || (header->entry & 1);
 	image->is_program = header->type == ELF_EXECUTABLE ||
 			    elf_file_segment_of_type(loader->elf, SEGMENT_INTERPRETER);
 	if (header->entry && start < UINT32_MAX - ENTRY_CODE_SIZE &&
@@ -257,7 +263,6 @@ struct unwind_image *unwind_image_from_code(enum arch arch, uint64_t address, co
 	struct unwind_image *image = image_new(arch);
 
 	size = MIN(size, CODE_LIMIT);
-	image->mostly_thumb = true;
 	add_load(image, (struct elf_load){ address, address, size });
 	bytes_add(&image->code.bytes, code, size);
 	add_span(&image->code.pieces, 0, size);

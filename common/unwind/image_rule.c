@@ -149,8 +149,8 @@ void unwind_image_rule(const struct unwind_image *image, struct code_position po
 
 	if (!position.exact)
 		query.site -= arch_call_site_offset(image->machine->arch);
-	else /* A sample does not tell the instruction set. */
-		query.position.thumb = image->mostly_thumb || position.address % 4;
+	else if (image->machine->arch == ARCH_ARM)
+		query.position.thumb = code_is_thumb(&image->code, position.address);
 	if (!by_landmark(&query) && !by_go_table(&query) && !by_cfi(&query) && !by_exidx(&query) &&
 	    !by_planted_address(&query) && !by_root_landmark(&query) && !by_code(&query) &&
 	    !by_entry(&query))

@@ -70,13 +70,22 @@ static bool find_in_image(struct rule_search *search, const struct location *loc
 	return true;
 }
 
+static void remember(struct rule_cache *cache, struct cached_rule entry)
+{
+	uint16_t *bucket = rule_cache_bucket(cache, entry.space, entry.key);
+
+	bucket[1] = bucket[0];
+	bucket[0] = cache->added++ % RECENT_RULES;
+	entry.caller = cache->added % RECENT_RULES;
+	cache->recent[bucket[0]] = entry;
+}
+
 bool rule_search_short(struct rule_search *search, uint64_t key, const struct mapping **mapping,
 		       struct short_rule *rule)
 {
 	const struct address_space *space = search->request->space;
 	const struct cached_rule *cached = rule_cache_peek(search->cache, search->space, key);
 	struct location location;
-	struct cached_rule *set;
 
 	if (cached) {
 		*mapping = &space->mappings.items[cached->mapping];
@@ -92,10 +101,9 @@ bool rule_search_short(struct rule_search *search, uint64_t key, const struct ma
 	if (!locate(search, key, *mapping, &location) ||
 	    (location.image && !find_in_image(search, &location, rule)))
 		return false;
-	set = rule_cache_set(search->cache, search->space, key);
-	set[1] = set[0];
-	set[0] = (struct cached_rule){ key, search->space, *rule,
-				       (uint32_t)(*mapping - space->mappings.items) };
+	remember(search->cache,
+		 (struct cached_rule){ key, search->space,
+				       (uint64_t)(*mapping - space->mappings.items), *rule });
 	return true;
 }
 

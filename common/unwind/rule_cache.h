@@ -6,19 +6,29 @@
 
 #include "common/unwind/short_rule.h"
 
-#define RULE_CACHE_BITS 12
+#define RECENT_RULES 8192
+#define RULE_INDEX_BITS 13
 #define FULL_RULES 128
+#define RULE_SPACE_BITS 40
 
-/* Two of them fill a cache line, and an address may be in either. */
 struct cached_rule {
 	uint64_t key;
-	uint64_t space;
+	uint64_t space : RULE_SPACE_BITS;
+	/* An index: spaces with equal versions do not share their storage. */
+	uint64_t mapping : 64 - RULE_SPACE_BITS;
 	struct short_rule rule;
-	uint32_t mapping; /* An index: spaces with equal versions do not share their storage. */
+	uint32_t caller; /* The entry that followed this one last time: a guess that spares a hash.
+			  */
 };
 
+/*
+ * The daemon wakes with cold caches, so what counts is how few lines and pages a stack touches.
+ * Entries therefore lie in the order of their first use, and the oldest is replaced.
+ */
 struct rule_cache {
-	_Alignas(64) struct cached_rule recent[1 << RULE_CACHE_BITS][2];
+	_Alignas(64) struct cached_rule recent[RECENT_RULES];
+	uint16_t index[1 << RULE_INDEX_BITS][2];
+	size_t added;
 	struct {
 		uint64_t image; /* Its serial. */
 		uint64_t key;
@@ -42,8 +52,10 @@ static inline struct rule_search rule_search_make(struct rule_cache *cache,
 						  const struct machine *machine)
 {
 	/* During an exec, the registers can be of another architecture than the mappings. */
+	uint64_t space = request->space->version * ARCH_COUNT + machine->arch;
+
 	return (struct rule_search){ cache, request, machine,
-				     request->space->version * ARCH_COUNT + machine->arch };
+				     space % (UINT64_C(1) << RULE_SPACE_BITS) };
 }
 
 /* No user address has the top bit. */
@@ -55,20 +67,39 @@ static inline uint64_t rule_key(uint64_t pc, bool exact)
 	return exact ? pc | RULE_KEY_EXACT : pc & ~RULE_KEY_EXACT;
 }
 
-static inline struct cached_rule *rule_cache_set(struct rule_cache *cache, uint64_t space,
-						 uint64_t key)
+static inline uint16_t *rule_cache_bucket(struct rule_cache *cache, uint64_t space, uint64_t key)
 {
-	return cache->recent[(key ^ space << 20) * 0x9e3779b97f4a7c15u >> (64 - RULE_CACHE_BITS)];
+	return cache->index[(key ^ space << 20) * 0x9e3779b97f4a7c15u >> (64 - RULE_INDEX_BITS)];
 }
 
-static inline const struct cached_rule *rule_cache_peek(struct rule_cache *cache, uint64_t space,
-							uint64_t key)
+static inline bool cached_rule_is(const struct cached_rule *cached, uint64_t space, uint64_t key)
 {
-	const struct cached_rule *set = rule_cache_set(cache, space, key);
+	return cached->key == key && cached->space == space;
+}
 
-	if (LIKELY(set[0].key == key && set[0].space == space))
-		return &set[0];
-	return set[1].key == key && set[1].space == space ? &set[1] : NULL;
+static inline struct cached_rule *rule_cache_peek(struct rule_cache *cache, uint64_t space,
+						  uint64_t key)
+{
+	const uint16_t *bucket = rule_cache_bucket(cache, space, key);
+
+	for (size_t way = 0; way < 2; way++)
+		if (cached_rule_is(&cache->recent[bucket[way]], space, key))
+			return &cache->recent[bucket[way]];
+	return NULL;
+}
+
+static inline struct cached_rule *rule_cache_peek_caller(struct rule_cache *cache,
+							 struct cached_rule *callee, uint64_t space,
+							 uint64_t key)
+{
+	struct cached_rule *caller = &cache->recent[callee->caller];
+
+	if (LIKELY(cached_rule_is(caller, space, key)))
+		return caller;
+	caller = rule_cache_peek(cache, space, key);
+	if (caller)
+		callee->caller = (uint32_t)(caller - cache->recent);
+	return caller;
 }
 
 /* The address that stands for a frame: within the call instruction, unless it is exact. */

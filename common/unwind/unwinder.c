@@ -4,10 +4,14 @@
 
 /* A step that no table vouched for counts as wrong if the walk is lost within so many frames. */
 #define FRAMES_TO_CONFIRM 2
+#define CACHE_LINE_SIZE 64
+#define PREFETCH_SIZE 512
+#define PREFETCH_FRAMES 64
 
 struct unwinder {
 	struct rule_cache cache;
 	struct unwind_frame frames[UNWIND_DEPTH_MAX];
+	size_t last_depth;
 	void *allocation;
 };
 
@@ -66,11 +70,12 @@ static inline __attribute__((always_inline)) void walk_quickly(struct walk *walk
 
 	if (stack.size < word_size || !(frame->known & register_bit(machine->sp)))
 		return;
-	while (out < walk->frames + UNWIND_DEPTH_MAX) {
-		const struct cached_rule *cached = rule_cache_peek(cache, space, key);
+	for (struct cached_rule *cached = rule_cache_peek(cache, space, key);
+	     cached && out < walk->frames + UNWIND_DEPTH_MAX;
+	     cached = rule_cache_peek_caller(cache, cached, space, key)) {
 		uint64_t base = sp, next_slot;
 
-		if (UNLIKELY(!cached || cached->rule.kind > SHORT_FROM_FP || cached->rule.flags ||
+		if (UNLIKELY(cached->rule.kind > SHORT_FROM_FP || cached->rule.flags ||
 			     cached->rule.fp_offset == SHORT_FP_LOST))
 			break;
 		if (cached->rule.kind == SHORT_FROM_FP) {
@@ -224,6 +229,26 @@ static void walk_stack(struct walk *walk, bool thorough)
 	} while (walk_one_frame(walk));
 }
 
+/*
+ * Another core has just written the copy, and each frame tells where the next is, so the walk would
+ * wait for one cache line after another. The last stack is a good guess at which it will need.
+ */
+static void prefetch_stack(const struct unwinder *unwinder, const struct unwind_memory *stack)
+{
+	uint64_t unguessed = MIN(stack->size, PREFETCH_SIZE);
+
+	for (size_t i = 1; i < MIN(unwinder->last_depth, PREFETCH_FRAMES); i++) {
+		uint64_t offset = unwinder->frames[i].slot - stack->address;
+
+		if (offset < stack->size) {
+			__builtin_prefetch(stack->data + offset);
+			unguessed = MIN(unguessed, offset);
+		}
+	}
+	for (size_t offset = 0; offset < unguessed; offset += CACHE_LINE_SIZE)
+		__builtin_prefetch(stack->data + offset);
+}
+
 void unwinder_run(struct unwinder *unwinder, const struct unwind_request *request,
 		  struct unwind_result *result)
 {
@@ -237,13 +262,15 @@ void unwinder_run(struct unwinder *unwinder, const struct unwind_request *reques
 			(struct unwind_frame){ pc, 0, address_space_find(request->space, pc) };
 		return;
 	}
+	if (request->memory_count)
+		prefetch_stack(unwinder, request->memory);
 	walk.search = rule_search_make(&unwinder->cache, request, machine);
 	walk.frames = unwinder->frames;
 	walk_stack(&walk, false);
 	if (walk.lacked_register && walk.depth > 1)
 		walk_stack(&walk, true);
 	result->end = judge_end(&walk);
-	result->depth = walk.depth;
+	result->depth = unwinder->last_depth = walk.depth;
 	result->pending = walk.search.pending;
 	if (result->end == STACK_OUT_OF_STACK)
 		result->missing_address = walk.frame.missing_address;

@@ -171,8 +171,9 @@ def test_rules_read_from_instructions_agree_with_the_cfi(compiler):
         f"-I{ROOT}", "-Wl,-e,frame_evaluate", "-o", "library.so",
         ROOT / "common/unwind/expression.c", ROOT / "common/unwind/decode_x86.c")
     *details, last = run(BUILD / "tests/compare_rules", "library.so").stdout.splitlines()
-    inferred, exidx = json.loads(last).values()
+    wrong_instruction_sets, inferred, exidx = json.loads(last).values()
     assert inferred["same"] > 100
     assert inferred["different"] + inferred["absent"] < 0.05 * inferred["same"], details[:6]
     if compiler.startswith("arm"):
+        assert wrong_instruction_sets < 0.02 * inferred["same"]
         assert exidx["same"] > 0 and exidx["different"] == 0

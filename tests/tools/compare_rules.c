@@ -16,7 +16,9 @@ struct tally {
 struct comparison {
 	struct unwind_image *image;
 	struct code code;
+	bool thumb; /* The entry point tells the instruction set of all the functions. */
 	struct tally inferred, exidx;
+	unsigned wrong_sets;
 };
 
 static bool same_place(const struct short_rule *a, const struct short_rule *b)
@@ -56,6 +58,10 @@ static void compare_at(struct comparison *comparison, const struct cfi_table *ta
 	struct rule truth, rule;
 	size_t work = 0;
 
+	if (position.exact && image->machine->arch == ARCH_ARM) {
+		position.thumb = code_is_thumb(&comparison->code, position.address);
+		comparison->wrong_sets += position.thumb != comparison->thumb;
+	}
 	cfi_table_rule(table, function, site, &truth, &work);
 	if (code_infer_rule(&comparison->code, image->machine, position, &rule, &work))
 		judge(comparison, &comparison->inferred, position.address, &truth, &rule);
@@ -72,7 +78,7 @@ static void compare_function(struct comparison *comparison, const struct cfi_tab
 			     const struct span *function)
 {
 	AUTO_FREE bool *reached = xcalloc(function->end - function->start, sizeof *reached);
-	bool thumb = comparison->image->mostly_thumb;
+	bool thumb = comparison->thumb;
 
 	reached[0] = true;
 	for (uint32_t at = function->start; at < function->end; at++) {
@@ -123,12 +129,13 @@ static bool compare_file(const char *path, struct error *err)
 	    !elf_file_read_section(elf, &source, text, 64 * MIB, &comparison.code.bytes, err))
 		return false;
 	comparison.image = unwind_image_load(elf, &source);
+	comparison.thumb = elf_file_header(elf)->entry & 1;
 	start = (uint32_t)(text->address - comparison.image->base);
 	vec_push(&comparison.code.pieces, (struct span){ start, start + (uint32_t)text->size });
 	for (size_t i = 0; i < CFI_TABLES; i++)
 		VEC_FOR_EACH (function, &comparison.image->cfi[i].functions)
 			compare_function(&comparison, &comparison.image->cfi[i], function);
-	putchar('{');
+	printf("{\"wrong_instruction_sets\": %u, ", comparison.wrong_sets);
 	print_tally("inferred", &comparison.inferred, ", ");
 	print_tally("exidx", &comparison.exidx, "}\n");
 	code_deinit(&comparison.code);
