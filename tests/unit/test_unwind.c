@@ -265,7 +265,7 @@ static void unwind_through(const struct bytes *file)
 	struct bytes intact = victim->elf.file;
 
 	victim->elf.file = *file;
-	victim->space.version += UINT64_C(1) << 32;
+	victim->space.version++;
 	made_unwind(victim, TEXT + 9);
 	*(victim->result.end == STACK_COMPLETE ? &whole : &broken) += 1;
 	for (size_t i = 0; i < victim->result.depth; i++)
