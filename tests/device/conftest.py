@@ -72,14 +72,17 @@ def phone(device):
                  "echo 3 >/proc/sys/kernel/perf_event_paranoid")
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def exact_machine(image, adb_server):
-    with guest.booted(image, {6555: guest.ROOT_PORT}, "-icount", "shift=2"):
+    with guest.booted(image, {6555: guest.ROOT_PORT}, "-icount", "shift=2", cpus=1):
         yield
 
 
 @pytest.fixture
 def exact_device(exact_machine):
-    """A guest that counts instructions, and that can be interrupted between any two of them."""
+    """A guest whose clock counts instructions, so that a busy host changes no profile.
+
+    It can also be interrupted between any two instructions, not only at a branch.
+    """
     with guest.connected(6555) as root:
         yield root

@@ -77,13 +77,13 @@ def build_image():
 
 
 @contextmanager
-def booted(image, forwards, *qemu_options, append=""):
+def booted(image, forwards, *qemu_options, cpus=2, append=""):
     """Runs a guest that can reach nothing, with ports of 127.0.0.1 leading into it."""
     console = image.with_name(f"console-{min(forwards)}.log")
     console.write_text("")
     ports = "".join(f",hostfwd=tcp:127.0.0.1:{here}-:{there}" for here, there in forwards.items())
     with started("setpriv", "--pdeathsig", "KILL", "qemu-system-aarch64", "-M", "virt",
-                 "-cpu", "max,pauth-impdef=on", "-smp", "2", "-m", "768", "-display", "none",
+                 "-cpu", "max,pauth-impdef=on", "-smp", cpus, "-m", "768", "-display", "none",
                  "-monitor", "none", "-no-reboot", "-serial", f"file:{console}",
                  "-kernel", next(kernel_tree().glob("boot/vmlinuz-*")), "-initrd", image,
                  "-append", f"console=ttyAMA0 quiet panic=-1 {append}",

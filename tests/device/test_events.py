@@ -11,9 +11,9 @@ CHAIN = ";_start;.*;main;outer;work;hot(;|$)"
 SECOND_CPU = "/sys/devices/system/cpu/cpu1/online"
 
 
-def profile(device, *options, name="chain", seconds=0.3):
-    return record(*options, "--no-dump-kernel-symbols", "--", device.install(program(name)),
-                  seconds, event=None, device=device.address)
+def profile(device, *options):
+    return record(*options, "--no-dump-kernel-symbols", "--", device.install(program("chain")),
+                  0.2, event=None, device=device.address)
 
 
 def periods():
@@ -25,8 +25,8 @@ def periods():
     return sums
 
 
-def test_cycles_are_the_default(device):
-    assert "cpu-clock" not in profile(device)["stderr"]
+def test_cycles_are_the_default(exact_device):
+    assert "cpu-clock" not in profile(exact_device)["stderr"]
     assert_stacks(folded(), ";hot", CHAIN, 100)
     assert set(periods()) == {"cpu-cycles"}
 
@@ -46,7 +46,7 @@ def test_what_the_hardware_lacks_is_refused(device, options, message):
 @pytest.mark.parametrize("event", ["instructions", "r08", "armv8_pmuv3/inst_retired/",
                                    "armv8_pmuv3/event=0x11/"])
 def test_hardware_events(exact_device, event):
-    profile(exact_device, "-c", 200_000, "-e", event, seconds=0.2)
+    profile(exact_device, "-c", 200_000, "-e", event)
     assert_stacks(folded(), ";hot", CHAIN, 100)
 
 
@@ -82,9 +82,9 @@ def test_stat(exact_device):
     assert counts["cpu-cycles"] == pytest.approx(counts["task-clock"], rel=0.1)
 
 
-def test_off_cpu(device):
-    done = perfc("--device", device.address, "record", "-e", "cpu-clock", "--trace-offcpu", "--",
-                 device.install(program("naps")), 0.3)
+def test_off_cpu(exact_device):
+    done = perfc("--device", exact_device.address, "record", "-e", "cpu-clock", "--trace-offcpu",
+                 "--no-dump-kernel-symbols", "--", exact_device.install(program("naps")), 0.2)
     asleep = matching(folded("--trace-offcpu", "off-cpu"), ";_start;.*;main;nap;")
     assert asleep.total() == pytest.approx(int(done.stdout), rel=0.05)
 

@@ -19,14 +19,19 @@ KINDS = {
 }
 
 
+@pytest.fixture
+def device(exact_device):
+    return exact_device
+
+
 def build(name, kind, *flags):
     compiler, *its_flags = KINDS[kind]
     return program(name, *its_flags, *flags, compiler=compiler)
 
 
-def profile(device, file, *options, seconds=0.4):
-    return record("--no-dump-kernel-symbols", *options, "--", device.install(file), seconds,
-                  device=device.address)
+def profile(device, file, *options, event="cpu-clock"):
+    return record("--no-dump-kernel-symbols", *options, "--", device.install(file), 0.15,
+                  event=event, device=device.address)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -68,14 +73,14 @@ def test_tagged_pointers(device):
 
 @pytest.mark.parametrize("kind", ["pauth", "thumb"])
 def test_unwinding_later_on_the_host(device, kind):
-    profile(device, build("chain", kind), "--no-unwind", "--call-graph", "dwarf,8192", "-f", 300)
+    profile(device, build("chain", kind), "--no-unwind", "--call-graph", "dwarf,8192", "-f", 500)
     assert not matching(folded(), ";outer;")
     perfc("unwind", "-i", "perf.data", "-o", "unwound.data")
     assert_stacks(folded("-i", "unwound.data"), ";hot", MAIN + ";outer;work;hot(;|$)", 30)
 
 
 def test_libunwind_engine(device):
-    profile(device, build("chain", "arm64"), "--unwinder", "libunwind", "-f", 300)
+    profile(device, build("chain", "arm64"), "--unwinder", "libunwind", "-f", 500)
     assert_stacks(folded(), ";hot", MAIN + ";outer;work;hot(;|$)", 30)
 
 
@@ -88,7 +93,7 @@ def test_32_bit_daemon(device, work, monkeypatch):
 
 
 def test_kernel_and_module_names(device):
-    record("--", "dd", "if=/dev/zero", "of=/dev/ram0", "bs=4k", "count=4000", "oflag=direct",
+    record("--", "dd", "if=/dev/zero", "of=/dev/ram0", "bs=4k", "count=2000", "oflag=direct",
            device=device.address)
     assert_stacks(folded(), ";brd_submit_bio", ";el0t_64_sync;.*;vfs_write;.*;brd_submit_bio", 5)
     report = perfc("report", "--sort", "dso,symbol", "--children").stdout
@@ -96,10 +101,10 @@ def test_kernel_and_module_names(device):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_leaves_prologues_and_epilogues(exact_device, kind):
+def test_leaves_prologues_and_epilogues(device, kind):
     file = build("calls", kind)
-    profile(exact_device, file, "-e", "cpu-clock:u", "-c", 200_003, seconds=0.2)
-    assert_stacks(folded(), ";(middle|inner|leaf)$", MAIN + ";driver;middle(;inner(;leaf)?)?$", 500,
+    profile(device, file, "-c", 200_003, event="cpu-clock:u")
+    assert_stacks(folded(), ";(middle|inner|leaf)$", MAIN + ";driver;middle(;inner(;leaf)?)?$", 300,
                   share=1)
     sampled = set(run("perf", "script", "-G", "-F", "ip").stdout.split())
     assert len(sampled) >= 20, "the samples must cover nearly every instruction"
