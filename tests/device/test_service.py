@@ -37,7 +37,7 @@ def test_the_socket_starts_a_service_that_can_do_everything(root, member):
     with root.running("/tmp/chain", 600) as pid:
         root.shell("rm /tmp/chain")
         assert "already runs" in record("-p", pid, "--duration", 1, device=member.address)["stderr"]
-        assert_stacks(folded(), ";hot", "^chain;_start;.*;main;outer;work;hot", at_least=10)
+        assert_stacks(folded(), ";hot", "^chain;_start;.*;main;outer;work;hot", at_least=3)
         record("-a", "--duration", 1, event="sched:sched_switch", device=member.address)
         assert matching(folded(), ";__schedule")
     assert root.shell("systemctl is-active perfd") == "active"

@@ -71,10 +71,19 @@ def test_tagged_pointers(device):
     assert_stacks(folded(), ";hot", MAIN + ";with_tags;outer;work;hot(;|$)", 100)
 
 
+def test_a_tagged_stack_pointer(device):
+    """The kernel copies no stack for it. What the registers give must still be right."""
+    summary = profile(device, build("tagged", "arm64", "-DTAG_SP"))
+    whole = MAIN + ";with_tags;outer;work;hot(;|$)"
+    assert_stacks(folded(), ";hot", f"^tagged;work;hot(;|$)|{whole}", 100)
+    cut_short = matching(folded(), "^tagged;work;hot").total()
+    assert summary["complete_stacks"] <= summary["samples"] - cut_short
+
+
 @pytest.mark.parametrize("kind", ["pauth", "thumb"])
 def test_unwinding_later_on_the_host(device, kind):
     profile(device, build("chain", kind), "--no-unwind", "--call-graph", "dwarf,8192", "-f", 500)
-    assert not matching(folded(), ";outer;")
+    assert "STACK_USER" in run("perf", "evlist", "-v").stdout
     perfc("unwind", "-i", "perf.data", "-o", "unwound.data")
     assert_stacks(folded("-i", "unwound.data"), ";hot", MAIN + ";outer;work;hot(;|$)", 30)
 

@@ -1,4 +1,4 @@
-/* tagged SECONDS: works with a tag in the top byte of sp, of fp and of a saved return address. */
+/* tagged SECONDS: works with a tag in the top byte of fp and of a saved return address. */
 #include "tests/workloads/workload.h"
 
 #include <sys/prctl.h>
@@ -18,7 +18,9 @@ __asm__(".text\n"
 	"	mov x9, sp\n"
 	"	orr x29, x9, #0x0f00000000000000\n"
 	".cfi_def_cfa_register x29\n"
+#ifdef TAG_SP
 	"	mov sp, x29\n"
+#endif
 	"	blr x0\n"
 	"	and sp, x29, #0x00ffffffffffffff\n"
 	"	ldp x29, x30, [sp], #16\n"
