@@ -164,6 +164,8 @@ def test_unwinding_a_file_of_perf_stores_chains_names_and_ends():
     assert Path("perf.data").stat().st_size < Path("raw.data").stat().st_size / 10
     script = run("perf", "script", "-F", "ip,sym", "--no-inline").stdout
     assert len(re.findall(r"hot\s+\w+ work\s+\w+ outer\s+\w+ main", script)) >= 50
+    cpu_topology = 13
+    assert take_apart("perf.data")[1][cpu_topology] == take_apart("raw.data")[1][cpu_topology]
     os.remove(program)
     assert folded() == expected
     ends = report("--unwind-errors")["events"][0]["stack_ends"]

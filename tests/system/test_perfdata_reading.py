@@ -203,6 +203,12 @@ def test_trace_data_is_passed_over_and_survives_a_merge():
     assert b"".join(profile.records[5:7]) in Path("copy.data").read_bytes()
 
 
+def test_deferred_call_chains_get_a_warning():
+    profile = usual()
+    profile.side(22, struct.pack("<3Q", 1, 1, 0x400008))
+    assert "deferred call chains" in perfc("report", "-i", profile.write()).stderr
+
+
 def test_a_truncated_file_gives_what_it_holds():
     raw = Path(usual().write()).read_bytes()
     last = take_apart("perf.data")[0][-1]

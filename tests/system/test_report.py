@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.harness import perfc, run, workload
+from tests.harness import perfc, record, run, workload
 from tests.system.perfdata import BRANCHES, MILLISECOND, USUAL, Profile, counts, report
 from tests.system.test_perfdata_reading import CORPUS, PERF_RECORD
 
@@ -191,6 +191,13 @@ def test_off_cpu_time_by_state_and_waker():
     assert counts("state", value="event_count") == {
         "blocked": 509 * MILLISECOND, "preempted": 20 * MILLISECOND, "running": 3 * MILLISECOND}
     assert counts("waker_tid", "--trace-offcpu", "off-cpu") == {101: 1, None: 10}
+
+
+@pytest.mark.root
+def test_a_real_lock_wait_names_the_holder():
+    record("--no-dump-kernel-symbols", "--trace-offcpu", "--trace-wakeups", workload("contended.c"))
+    waits = counts("state,site,waker,waker_site", value="event_count")
+    assert waits["blocked", "want_lock", "holder", "keep_lock"] > 25 * MILLISECOND
 
 
 def test_source_lines():
