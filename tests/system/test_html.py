@@ -165,14 +165,15 @@ def test_function_table_equals_the_report(page, plain):
     assert shown == f"{hot['event_count'] / 1e6:.2f} ms"
 
 
-@pytest.mark.parametrize("name", ["aggregatable_perf1", "perf_with_jit_symbol"])
-def test_android_profiles_equal_the_report(page, name):
+@pytest.mark.parametrize("name, java", [("aggregatable_perf1", "Interpreted"),
+                                        ("perf_with_jit_symbol", "JIT")])
+def test_android_profiles_equal_the_report(page, name, java):
     if not CORPUS.is_dir():
         pytest.skip("no corpus; set PERFD_CORPUS")
     shutil.copy(CORPUS / f"{name}.data", "perf.data")
     html("--min_func_percent", 0.1)
     assert_table_equals_report(page.open(), at_least=0.1)
-    assert "Interpreted" in page.press("2").texts(".legend > span")
+    assert java in page.press("2").texts(".legend > span")
 
 
 def test_overview_equals_the_report(page, plain):
