@@ -12,14 +12,16 @@
 #include "common/base/macros.h"
 
 #define NEVER_NULL __attribute__((returns_nonnull, warn_unused_result))
+/* libiberty has functions of these names, which print and exit; the linker must not take them. */
+#define LINK_AS(name) __asm__(#name)
 
-NEVER_NULL void *xmalloc(size_t size);
-NEVER_NULL void *xcalloc(size_t count, size_t size);
-NEVER_NULL void *xreallocarray(void *old, size_t count, size_t size);
-NEVER_NULL void *xmemdup(const void *data, size_t size);
-NEVER_NULL char *xstrdup(const char *text);
-NEVER_NULL char *xstrndup(const char *text, size_t max_length);
-NEVER_NULL PRINTF_LIKE(1, 2) char *xasprintf(const char *format, ...);
+NEVER_NULL void *xmalloc(size_t size) LINK_AS(perfd_xmalloc);
+NEVER_NULL void *xcalloc(size_t count, size_t size) LINK_AS(perfd_xcalloc);
+NEVER_NULL void *xreallocarray(void *old, size_t count, size_t size) LINK_AS(perfd_xreallocarray);
+NEVER_NULL void *xmemdup(const void *data, size_t size) LINK_AS(perfd_xmemdup);
+NEVER_NULL char *xstrdup(const char *text) LINK_AS(perfd_xstrdup);
+NEVER_NULL char *xstrndup(const char *text, size_t max_length) LINK_AS(perfd_xstrndup);
+NEVER_NULL PRINTF_LIKE(1, 2) char *xasprintf(const char *format, ...) LINK_AS(perfd_xasprintf);
 
 /* One zeroed object. */
 #define NEW(type) ((type *)xcalloc(1, sizeof(type)))
