@@ -33,7 +33,7 @@ def test_the_socket_starts_a_service_that_can_do_everything(root, member):
     assert root.shell("systemctl is-active perfd", code=3) == "inactive"
     assert "tracefs" not in root.shell("cat /proc/mounts")
     # The service has a /tmp of its own, and the program is gone by the time it is sampled.
-    root.shell(f"cp {root.install(guest.program('chain'))} /tmp/chain && chmod 700 /tmp/chain")
+    root.shell(f"cp {root.install(guest.program('chain'))} /tmp/chain")
     with root.running("/tmp/chain", 600) as pid:
         root.shell("rm /tmp/chain")
         assert "already runs" in record("-p", pid, "--duration", 1, device=member.address)["stderr"]
