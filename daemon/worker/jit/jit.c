@@ -218,7 +218,7 @@ enum jit_answer jit_resolve(struct jit *jit, const struct jit_sample *sample,
 		return JIT_SETTLED;
 	runtime->hints.arch = process_arch(sample);
 	is_current = find_stale(&runtime->history, stack, time, &stale) &&
-		     time <= runtime->read_at + JIT_POLL_NS;
+		     time <= runtime->read_at;
 	if (!is_current && !has_heard_all(jit, runtime, sample, time) && sample->can_wait)
 		return JIT_PENDING;
 	VEC_FOR_EACH (address, &stale) {
