@@ -3,6 +3,7 @@
 
 #define DEPTH_MAX 32
 #define STEPS_MAX 256
+#define STACK_STEPS_MAX 100000
 
 enum operation {
 	OP_DEREF = 0x06,
@@ -231,7 +232,8 @@ bool frame_evaluate(struct frame *frame, struct cursor expressions, int32_t posi
 	    !cursor_slice(&expressions, size, &e.c) || (first && !push(&e, *first)))
 		return false;
 	for (unsigned steps = 0; cursor_u8(&e.c, &byte); steps++)
-		if (steps == STEPS_MAX || !execute(&e, byte))
+		if (steps == STEPS_MAX || ++frame->expression_steps > STACK_STEPS_MAX ||
+		    !execute(&e, byte))
 			return false;
 	return pop(&e, result);
 }

@@ -17,6 +17,8 @@ struct frame {
 	uint64_t fp_slot;
 	uint64_t values[UNWIND_REGISTERS_MAX];
 
+	size_t expression_steps; /* Of the whole stack so far. */
+
 	/* Why the last call that returned false did so. */
 	enum stack_end failure;
 	uint64_t missing_address;

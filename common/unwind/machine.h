@@ -61,5 +61,5 @@ static inline uint64_t machine_word_mask(const struct machine *machine)
 
 static inline uint64_t register_bit(unsigned number)
 {
-	return UINT64_C(1) << number;
+	return UINT64_C(1) << (number % 64);
 }

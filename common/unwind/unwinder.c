@@ -187,7 +187,7 @@ static bool walk_one_frame(struct walk *walk)
 
 	if (mapping && walk->depth == UNWIND_DEPTH_MAX)
 		return frame_fail(frame, STACK_TOO_DEEP);
-	if (found && (rule.flags & RULE_PLANTED))
+	if (found && mapping && (rule.flags & RULE_PLANTED))
 		site = MIN(frame->pc & frame->machine->instruction_mask, mapping->end - 1);
 	if (mapping || walk->depth == 0)
 		walk->frames[walk->depth++] =

@@ -3,6 +3,7 @@ import json
 import lzma
 import os
 import platform
+import shlex
 import shutil
 from pathlib import Path
 
@@ -42,15 +43,21 @@ def frames_program(*flags):
     return workload("unwinding/frames.c", "-falign-functions=1", "-fno-reorder-functions", *flags)
 
 
-def changed_chain(*flags):
-    return shutil.copy(workload("chain.c", *flags), "./chain")
+def profile_each(commands):
+    """One recording of them all, in which each command's thread has its key for a name."""
+    for name, (program, *_) in commands.items():
+        Path(name).symlink_to(program)
+    script = "; ".join(shlex.join([f"./{name}", *map(str, arguments)])
+                       for name, (_, *arguments) in commands.items())
+    return profile("sh", "-ec", script)
 
 
 @pytest.mark.parametrize("build", BUILDS)
-@pytest.mark.parametrize("kind", FRAMES)
-def test_kind_of_frame(kind, build):
-    stacks = profile(frames_program(*BUILDS[build]), kind, SECONDS)
-    assert_stacks(stacks, ";hot$", FRAMES[kind])
+def test_kinds_of_frame(build):
+    program = frames_program(*BUILDS[build])
+    stacks = profile_each({kind: (program, kind, SECONDS) for kind in FRAMES})
+    for kind, expected in FRAMES.items():
+        assert_stacks(stacks, f"^{kind};(.*;)?hot$", expected)
 
 
 @pytest.mark.parametrize("build", ["x86-64", "x86"])
@@ -69,25 +76,29 @@ def test_sample_without_stack_bytes_keeps_its_leaf():
     assert_stacks(stacks, ";spin_on$", "^[^;]*;spin_on$")
 
 
-@pytest.mark.parametrize("flags", [("-O0", "-fno-omit-frame-pointer"), ("-fno-omit-frame-pointer",),
-                                   ()], ids=str)
-def test_code_without_tables(flags):
-    assert_stacks(profile(workload("chain.c", *NO_TABLES, *flags), SECONDS), ";hot$", CHAIN)
+def test_code_without_tables():
+    builds = {"unoptimised": ("-O0", "-fno-omit-frame-pointer"),
+              "frameless-leaf": ("-fno-omit-frame-pointer",), "no-pointers": ()}
+    stacks = profile_each({name: (workload("chain.c", *NO_TABLES, *flags), SECONDS)
+                           for name, flags in builds.items()})
+    for name in builds:
+        assert_stacks(stacks, f"^{name};(.*;)?hot$", CHAIN)
 
 
-@pytest.mark.parametrize("form", ["plain", "zlib", "zlib-gnu", "zstd", "debugdata"])
-def test_debug_frame(form):
+def test_debug_frame():
     """Only .debug_frame explains `opaque`, whose frame cannot be read from its instructions."""
-    program = shutil.copy(workload("unwinding/opaque_frame.c", "-fno-asynchronous-unwind-tables",
-                                   "-Wl,--no-eh-frame-hdr"), "./program")
-    run("objcopy", "--remove-section=.eh_frame", program)
-    if form == "debugdata":
-        run("objcopy", "--only-keep-debug", program, "mini")
-        Path("mini.xz").write_bytes(lzma.compress(Path("mini").read_bytes()))
-        run("objcopy", "--strip-all", "--add-section", ".gnu_debugdata=mini.xz", program)
-    elif form != "plain":
-        run("objcopy", f"--compress-debug-sections={form}", program)
-    assert_stacks(profile(program, SECONDS), ";hot$", MAIN + "opaque;work;hot$")
+    program = workload("unwinding/opaque_frame.c", "-fno-asynchronous-unwind-tables",
+                       "-Wl,--no-eh-frame-hdr")
+    run("objcopy", "--only-keep-debug", program, "mini")
+    Path("mini.xz").write_bytes(lzma.compress(Path("mini").read_bytes()))
+    forms = {form: [f"--compress-debug-sections={form}"]
+             for form in ("none", "zlib", "zlib-gnu", "zstd")}
+    forms["debugdata"] = ["--strip-all", "--add-section", ".gnu_debugdata=mini.xz"]
+    for form, options in forms.items():
+        run("objcopy", "--remove-section=.eh_frame", *options, program, f"{form}.elf")
+    stacks = profile_each({form: (f"{form}.elf", SECONDS) for form in forms})
+    for form in forms:
+        assert_stacks(stacks, f"^{form};(.*;)?hot$", MAIN + "opaque;work;hot$")
 
 
 def test_frame_that_nothing_explains_ends_the_stack():
@@ -98,7 +109,7 @@ def test_frame_that_nothing_explains_ends_the_stack():
 
 
 def test_file_without_section_headers():
-    program = Path(changed_chain())
+    program = Path(shutil.copy(workload("chain.c"), "chain"))
     content = bytearray(program.read_bytes())
     content[0x28:0x30], content[0x3c:0x40] = bytes(8), bytes(4)
     program.write_bytes(content)

@@ -216,9 +216,11 @@ enum jit_answer jit_resolve(struct jit *jit, const struct jit_sample *sample,
 
 	if (!runtime)
 		return JIT_SETTLED;
+	/* The perf clock cannot be read, and may run ahead. No reading would ever catch up. */
+	if (time > runtime->active_at)
+		time = runtime->read_at;
 	runtime->hints.arch = process_arch(sample);
-	is_current = find_stale(&runtime->history, stack, time, &stale) &&
-		     time <= runtime->read_at;
+	is_current = find_stale(&runtime->history, stack, time, &stale) && time <= runtime->read_at;
 	if (!is_current && !has_heard_all(jit, runtime, sample, time) && sample->can_wait)
 		return JIT_PENDING;
 	VEC_FOR_EACH (address, &stale) {

@@ -49,7 +49,7 @@ FRAME static void trap_handler(int number)
 /* The signal arrives at its first instruction, so the address before belongs to another. */
 FRAME static void traps_at_once(volatile int *nowhere)
 {
-	*nowhere = 1;
+	*nowhere = 1; /* NOLINT(clang-analyzer-core.NullDereference) */
 }
 
 FRAME static void trap(void)
