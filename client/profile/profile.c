@@ -446,7 +446,6 @@ static void sum_losses(struct profile *profile)
 	VEC_FOR_EACH (lane, &profile->lanes) {
 		profile->info.samples_lost += (*lane)->source->info.samples_lost;
 		profile->info.truncated |= (*lane)->source->info.truncated;
-		profile->info.has_hardware_trace |= (*lane)->source->info.has_hardware_trace;
 	}
 }
 
@@ -475,11 +474,6 @@ bool profile_finish(struct profile *profile, struct error *err)
 {
 	if (profile->failed)
 		return error_code(err, profile->error.code, "%s", profile->error.text);
-	if (profile->info.has_hardware_trace && !profile->info.samples &&
-	    !profile->info.samples_filtered)
-		return error_set(
-			err,
-			"the profile holds a hardware trace (Intel PT, ETM or SPE) and no samples; make samples of it with 'perf inject --itrace'");
 	if (filter_has_window(profile->filter) && !profile->window_had_sample)
 		return filter_fail_empty_window(profile->filter, profile->first_wall,
 						profile->last_wall, err);

@@ -66,8 +66,7 @@ struct profile_info {
 	uint64_t stack_ends[STACK_END_COUNT]; /* Of those returned. */
 	uint64_t first_time; /* Of those returned. */
 	uint64_t last_time; /* With the length of an off-CPU stretch. */
-	bool truncated;
-	bool has_hardware_trace; /* Such as Intel PT or ETM, which is not decoded. */
+	bool truncated; /* Some part could not be read or understood. A notice has said which. */
 };
 
 /* A file in which samples fell on addresses without a symbol. */

@@ -1,6 +1,5 @@
 #include "client/profile/replay.h"
 
-#include "client/perfdata/format.h"
 #include "client/profile/frame_namer.h"
 #include "client/profile/java.h"
 #include "client/profile/machine.h"
@@ -362,9 +361,6 @@ bool replay_entry(struct replay *replay, const struct perfdata_entry *entry,
 	case RECORD_SWITCH_CPU_WIDE:
 		replay_switch(replay, &entry->record, item);
 		return true;
-	case RECORD_AUXTRACE:
-		replay->source->info.has_hardware_trace = true;
-		return false;
 	case RECORD_LOST:
 	case RECORD_LOST_SAMPLES:
 		replay->source->info.samples_lost += entry->record.lost;
