@@ -46,7 +46,7 @@ TIME_INPUT = """
 
 
 def maze():
-    """A program of thousands of functions, 40 calls deep, with a million nodes in its tree."""
+    """A program of thousands of functions, 40 calls deep, with some 800,000 nodes in its tree."""
     chooser = random.Random(1)
     lines = ["#include <pthread.h>", "#include <time.h>", "static __thread unsigned long state;",
              "#define ROLL (state = state * 6364136223846793005 + 1, state >> 56)",

@@ -283,6 +283,7 @@ def test_function_shows_neighbours_source_and_instructions(page, plain):
         ("second_phase", "descend"), counts["descend", "phases"]["Total"])
     page.click("\t\twork(seconds);", "td")
     assert any("<work>" in text for text in page.texts('[aria-label="Disassembly"] .marked .text'))
+    assert "descend(levels - 1" in page.press(Keys.UP).text('[aria-label="Source"] .marked .text')
     page.click("As a flame graph")
     assert [page.frame_at(0.5, row)["name"] for row in (1, 2)] == ["descend", "second_phase"]
 
@@ -345,11 +346,12 @@ def test_functions_match_across_builds(page):
     for path, program, library, parse, count in [
             ("perf.data", "/new/app", "/new/libz.so", "parse", 4),
             ("base.data", "/old/app-1", "/old/libz.so", "parse.isra.0", 2)]:
-        profile = Profile(program=program).sample(f"main;{parse}", count).sample("main;init", 5)
+        profile = Profile(program=program, pid=100 + count)
+        profile.sample(f"main;{parse}", count).sample("main;init", 5)
         profile.program = library
         profile.mmap(library, time=profile.time + 1)
         profile.sample("init", count - 1).write(path)
-    html("--base", "base.data")
+    html("--base", "base.data", "--include-pid", 104)
     rows = function_table(page.open(fragment="view=functions&unit=samples"))
     assert {key: (row["Total"], row["Base total"]) for key, row in rows.items()} == {
         ("main", "app"): ("9", "7"), ("parse", "app"): ("4", "2"), ("init", "app"): ("5", "5"),
