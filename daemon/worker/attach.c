@@ -3,8 +3,12 @@
 #include <errno.h>
 #include <inttypes.h>
 
+#include "common/base/clock.h"
+
+#define CHASE_MAX_NS (3 * NS_PER_SECOND)
+
 enum {
-	LISTINGS_MAX = 8,
+	LISTINGS_MIN = 4,
 	/* A new process takes its real name a little later, by exec or as an Android app does. */
 	LOOKS_AT_NEW_PROCESS = 50,
 };
@@ -43,40 +47,61 @@ static bool add_threads(struct pipeline *pipeline, uint32_t pid, const thread_li
 			       threads->count, pid, needed,
 			       pipeline->events.facts->descriptor_limit,
 			       pipeline->spec->counting ? "" : ", or run perfd as root");
-	VEC_FOR_EACH (thread, threads) {
-		if (!event_set_add_thread(&pipeline->events, pid, thread->tid, only_side_band,
-					  err) &&
+	/* The youngest first: they are the likeliest to be making more. */
+	for (size_t i = threads->count; i-- > 0;) {
+		if (!event_set_add_thread(&pipeline->events, pid, threads->items[i].tid,
+					  only_side_band, err) &&
 		    err->code != ESRCH)
 			return false;
 	}
 	return true;
 }
 
+/* A thread whose birth was recorded has a creator with events, and so will its own children. */
+static bool were_born_to_covered_threads(struct pipeline *pipeline, const thread_list *threads)
+{
+	pipeline_drain(pipeline, true);
+	VEC_FOR_EACH (thread, threads) {
+		if (!process_table_find_thread(&pipeline->tracker.table, thread->tid))
+			return false;
+	}
+	return true;
+}
+
 /*
- * A thread that is born meanwhile inherits events only if its creator had them by then, and
- * nothing tells which. Sampling gives it its own and drops the duplicates. A counter cannot drop
- * any, so it starts over, and in the end trusts inheritance.
+ * A thread that is born meanwhile inherits events only if its creator had them by then, and may
+ * inherit only some. Sampling gives it its own and drops the duplicates, until a listing is empty
+ * or shows that inheritance has taken over. A counter cannot drop any, so it starts over a few
+ * times, and in the end trusts inheritance.
  */
 static bool cover_threads(struct pipeline *pipeline, uint32_t pid, bool only_side_band,
 			  struct error *err)
 {
+	const struct capture_spec *spec = pipeline->spec;
 	size_t before = pipeline->events.events.count;
-	bool counts_twice = pipeline->spec->counting && pipeline->spec->inherit, covered = true;
+	uint64_t deadline = monotonic_ns() + CHASE_MAX_NS;
 	thread_list threads = { 0 };
+	bool covered = list_threads(pipeline, pid, &threads, err);
 
-	for (int listing = 0; covered && listing < LISTINGS_MAX; listing++) {
-		if (!list_threads(pipeline, pid, &threads, err)) {
-			covered = listing > 0 && err->code == ESRCH;
+	for (int listing = 1; covered && threads.count; listing++) {
+		pipeline->events_overlap |= listing > 1 && !only_side_band;
+		covered = add_threads(pipeline, pid, &threads, only_side_band, err);
+		if (listing >= LISTINGS_MIN &&
+		    (spec->counting || were_born_to_covered_threads(pipeline, &threads)))
+			break;
+		if (monotonic_ns() > deadline) {
+			sink_send_notice(
+				pipeline->writer.sink,
+				"process %u makes threads faster than they can be attached; "
+				"some may be missed, which -a would avoid",
+				pid);
 			break;
 		}
-		if (!threads.count)
-			break;
-		if (listing > 0 && counts_twice) {
+		list_threads(pipeline, pid, &threads, NULL);
+		if (threads.count && spec->counting && spec->inherit) {
 			event_set_truncate(&pipeline->events, before);
 			list_threads(pipeline, pid, &threads, NULL);
 		}
-		pipeline->events_overlap |= listing > 0 && !only_side_band;
-		covered = add_threads(pipeline, pid, &threads, only_side_band, err);
 	}
 	vec_deinit(&threads);
 	return covered;
