@@ -30,6 +30,7 @@ struct recorder {
 	struct bytes control_line;
 	pid_t parent;
 	bool is_paused;
+	unsigned interrupts;
 	uint64_t resume_ns; /* The end of --delay, or 0. */
 	uint64_t next_tick_ns;
 };
@@ -196,17 +197,19 @@ static void read_controls(struct recorder *recorder)
 	}
 }
 
+static const char *activity_of(const struct recorder *recorder)
+{
+	if (!recording_is_fetching(recorder->recording))
+		return recorder->is_paused ? "Paused" : "Recording";
+	return recorder->interrupts ? "Fetching (Ctrl-C skips)" : "Fetching (Ctrl-C twice skips)";
+}
+
 static void tick(struct recorder *recorder, uint64_t now)
 {
-	bool is_fetching = recording_is_fetching(recorder->recording);
-
 	recorder->next_tick_ns = now + TICK_MS * NS_PER_MS;
 	if (recorder->options->exit_with_parent && getppid() != recorder->parent)
 		recording_stop(recorder->recording);
-	record_show_progress(recording_summary(recorder->recording),
-			     is_fetching	 ? "Fetching files (Ctrl-C skips)" :
-			     recorder->is_paused ? "Paused" :
-						   "Recording",
+	record_show_progress(recording_summary(recorder->recording), activity_of(recorder),
 			     recorder->options->recording.target.command);
 }
 
@@ -243,12 +246,10 @@ static void follow(struct recorder *recorder)
 		     poll_timeout_min(timeout, recording_poll(recording, fds + 2)));
 		if (fds[0].revents)
 			read_controls(recorder);
-
-		unsigned interrupts = interrupts_count();
-
-		if (interrupts > 1)
+		recorder->interrupts = interrupts_count();
+		if (recorder->interrupts > 1)
 			recording_abandon(recording);
-		else if (interrupts)
+		else if (recorder->interrupts)
 			recording_stop(recording);
 	}
 	progress_clear();

@@ -242,7 +242,8 @@ void sampled_files_embed_names(struct sampled_files *files, struct recording_sum
 			list_unnamed(summary, file, embed_names_of(files, file));
 		else if (!file->entry && !files->without_names)
 			list_unnamed(summary, file, 0);
-		has_kernel_names |= file->kind == CODE_KERNEL && file->entry->symbols.count;
+		has_kernel_names |=
+			file->kind == CODE_KERNEL && file->entry && file->entry->symbols.count;
 	}
 	vec_sort(&summary->unnamed, compare_unnamed);
 	perfdata_set_meta(files->info, "kernel_symbols_available",
