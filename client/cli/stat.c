@@ -208,6 +208,8 @@ static bool start(struct counter *counter, const struct transport_options *where
 		(struct reading){ &capture->events,
 				  !options->target.system_wide && !options->target.cgroup,
 				  options->interval_only_values };
+	if (target_is_command(&options->target))
+		counter->reading.default_name = text_basename(options->target.command[0]);
 	if (!check_can_write(options->path, err) ||
 	    !live_capture_connect(capture, where, &options->target, &console_listener, err) ||
 	    !live_capture_resolve(capture, &options->events, EVENTS_COUNTED, err))

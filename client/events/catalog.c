@@ -71,13 +71,38 @@ char *entries_text(const Perfd__Entries *entries, const char *name)
 	return NULL;
 }
 
+bool cpu_is_online(const Perfd__Device *device, uint32_t cpu)
+{
+	for (size_t i = 0; i < device->n_online_cpus; i++) {
+		if (device->online_cpus[i] == cpu)
+			return true;
+	}
+	return false;
+}
+
+/* On a CPU that is offline, every event would seem unsupported. */
+static Perfd__Event on_online_cpu(const Perfd__Device *device, Perfd__Event event)
+{
+	while (event.n_cpus && !cpu_is_online(device, *event.cpus)) {
+		event.cpus++;
+		event.n_cpus--;
+	}
+	event.n_cpus = MIN(event.n_cpus, 1);
+	return event;
+}
+
 static bool probe_some(struct catalog *catalog, Perfd__Event *const *events, size_t count,
 		       char **problems, struct error *err)
 {
 	Perfd__Request request = PERFD__REQUEST__INIT;
 	Perfd__Probe probe = PERFD__PROBE__INIT;
+	Perfd__Event copies[PROBE_MAX], *pointers[PROBE_MAX];
 
-	probe.events = (Perfd__Event **)events;
+	for (size_t i = 0; i < count; i++) {
+		copies[i] = on_online_cpu(link_device(catalog->link), *events[i]);
+		pointers[i] = &copies[i];
+	}
+	probe.events = pointers;
 	probe.n_events = count;
 	request.kind_case = PERFD__REQUEST__KIND_PROBE;
 	request.probe = &probe;

@@ -24,6 +24,8 @@ const Perfd__Entries *catalog_format(struct catalog *catalog, const char *tracep
 /* A copy of an entry's text, or NULL if there is no such entry. */
 char *entries_text(const Perfd__Entries *entries, const char *name);
 
+bool cpu_is_online(const Perfd__Device *device, uint32_t cpu);
+
 /* For each event, why it cannot be opened, or NULL if it can. */
 typedef VEC(char *) event_problems;
 

@@ -122,6 +122,20 @@ static bool request_start(struct live_capture *capture, Perfd__Start start, stru
 	return call_for_state(capture, &request, err);
 }
 
+static void tell_of_offline_cpus(const struct live_capture *capture)
+{
+	AUTO(bytes_deinit) struct bytes list = { 0 };
+
+	VEC_FOR_EACH (cpu, &capture->events.cpus) {
+		if (!cpu_is_online(link_device(capture->link), *cpu))
+			bytes_printf(&list, "%s%u", list.size ? "," : "", *cpu);
+	}
+	if (list.size)
+		live_capture_notice(capture,
+				    "CPU %s is offline, and is left out until it comes online",
+				    bytes_string(&list));
+}
+
 bool live_capture_start(struct live_capture *capture, Perfd__Start *start, link_handler *handler,
 			void *context, struct error *err)
 {
@@ -141,6 +155,7 @@ bool live_capture_start(struct live_capture *capture, Perfd__Start *start, link_
 	capture->handler = handler;
 	capture->context = context;
 	link_set_handler(capture->link, handle_reply, capture);
+	tell_of_offline_cpus(capture);
 	if (capture->events.lacks_cycles)
 		live_capture_notice(capture,
 				    "the device cannot sample cpu-cycles; using cpu-clock");
@@ -204,8 +219,7 @@ void live_capture_abandon(struct live_capture *capture)
 
 bool live_capture_command_exited(struct live_capture *capture, int *exit_code)
 {
-	const struct target_options *target = capture->target;
-	bool is_dying = capture->has_ended && !target->processes.count && !target->threads.count &&
+	bool is_dying = capture->has_ended && target_is_command(capture->target) &&
 			capture->reason == PERFD__END__REASON__REASON_TARGET_EXITED;
 
 	if (!capture->command.name) {

@@ -44,7 +44,9 @@ static uint64_t advance(uint64_t *total, uint64_t now, bool by_interval)
 static void add_row(struct reading *reading, const Perfd__Counts__Count *count)
 {
 	struct reading_row row = { count->event, count->pid, count->tid, count->cpu,
-				   wire_text_of(count->thread_name) };
+				   wire_text_of(count->thread_name.len ?
+							count->thread_name :
+							wire_bytes_of(reading->default_name)) };
 	struct reading_total *total = total_of(reading, &row);
 
 	row.raw = advance(&total->raw, count->value, reading->by_interval);

@@ -37,11 +37,12 @@ struct reading_total {
 	uint64_t value; /* Of its row in this reading, or 0. */
 };
 
-/* Set the first three, and zero the rest. */
+/* Set the first four, and zero the rest. */
 struct reading {
 	const struct event_list *events;
 	bool follows_threads; /* The target is not the whole system or a cgroup. */
 	bool by_interval; /* Each reading is of the time since the one before. */
+	const char *default_name; /* Of a thread that was gone before it was named, or NULL. */
 
 	uint64_t elapsed_ns; /* Since the start. */
 	uint64_t span_ns; /* That the rows cover. */

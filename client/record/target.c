@@ -113,6 +113,13 @@ static size_t list_attach_flags(const struct target_options *options, const char
 	return count;
 }
 
+bool target_is_command(const struct target_options *options)
+{
+	const char *flags[4];
+
+	return options->command && options->command[0] && !list_attach_flags(options, flags);
+}
+
 bool target_options_check(const struct target_options *options, const char *device,
 			  struct error *err)
 {
@@ -156,7 +163,6 @@ void target_message_init(struct target_message *target, const struct target_opti
 			 uint32_t forked_pid)
 {
 	Perfd__Target *message = &target->message;
-	const char *flags[4];
 
 	*target = (struct target_message){ .message = PERFD__TARGET__INIT };
 	parse_lists(target, options, NULL);
@@ -170,8 +176,7 @@ void target_message_init(struct target_message *target, const struct target_opti
 		message->cgroup = (char *)options->cgroup;
 	message->system_wide = options->system_wide;
 
-	/* Beside another target, a command only says for how long. */
-	if (forked_pid && !list_attach_flags(options, flags)) {
+	if (forked_pid && target_is_command(options)) {
 		vec_push(&target->pids, forked_pid);
 		message->start_on_exec = true;
 	} else if (!forked_pid && options->command) {

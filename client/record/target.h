@@ -28,6 +28,9 @@ extern const struct option_spec target_option_specs[];
 bool target_options_check(const struct target_options *options, const char *device,
 			  struct error *err);
 
+/* Beside another target, a command only says for how long. */
+bool target_is_command(const struct target_options *options);
+
 /* `where`, with what the target asks of the transport. */
 struct transport_options target_transport(const struct target_options *options,
 					  const struct transport_options *where);

@@ -255,6 +255,13 @@ def test_an_event_that_can_only_be_counted_points_to_stat():
     assert "count r1 but not sample" in record_from([], "-e", "r1", probe=probe, code=1).said
 
 
+@pytest.mark.parametrize("cpus, probed", [("2,1", [1]), ("2", [])])
+def test_an_offline_cpu_is_told_of_and_not_probed(cpus, probed):
+    daemon = record_from([], "--cpu", cpus)
+    assert list(daemon.asked("probe")[0].events[0].cpus) == probed
+    assert "CPU 2 is offline" in daemon.said
+
+
 def test_list_has_only_what_opens():
     def probe(asked):
         return {"probed": {"problems": ["" if each.config in (4, 0x1cd) else "no"

@@ -68,6 +68,12 @@ def test_per_thread_of_a_running_process(spawn):
     assert all(28e6 <= row["count"] <= 50e6 for row in rows[:2])
 
 
+@pytest.mark.parametrize("seconds", [0, 0.05])
+def test_a_command_is_counted_under_its_own_name(seconds):
+    row, = readings("--per-thread", "-e", "task-clock", *chain(seconds))[-1]["counts"]
+    assert row["thread_name"] == "chain"
+
+
 def test_per_core_and_cpu():
     cpus = sorted(os.sched_getaffinity(0))[:2]
     visit = ["sh", "-c", "; ".join(f"taskset -c {cpu} {chain()[0]} 0.04" for cpu in cpus)]
