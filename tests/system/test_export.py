@@ -70,8 +70,8 @@ def test_an_interrupt_leaves_no_file(spawn):
     # It has opened its output by the time that it waits to say that nothing was left.
     process = spawn(PERFC, "export", "--format", "folded", "-o", "out", "--pids", "7",
                     stderr=writer)
-    wait_for(lambda: "pipe_write" in Path(f"/proc/{process.pid}/wchan").read_text())
-    assert len(os.listdir()) == 2
+    status = Path(f"/proc/{process.pid}/status")
+    wait_for(lambda: len(os.listdir()) == 2 and "(sleeping)" in status.read_text())
     process.terminate()
     assert process.wait() == -signal.SIGTERM and os.listdir() == ["perf.data"]
     os.close(reader)
