@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <grp.h>
 #include <linux/capability.h>
-#include <sys/fsuid.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -38,15 +37,11 @@ static bool set_capabilities_in_effect(bool all)
 	return syscall(SYS_capset, &wanted.header, wanted.sets) == 0;
 }
 
-static bool set_file_identity(const struct credentials *who)
+/* The effective ids, and not only those for files: they decide who owns a user namespace. */
+static bool set_identity(const struct credentials *who)
 {
-	bool grouped = setgroups(who->groups.count, who->groups.items) == 0;
-
-	/* These report no failure: only asking again shows whether they took. */
-	setfsgid(who->gid);
-	setfsuid(who->uid);
-	return grouped && (gid_t)setfsgid((gid_t)-1) == who->gid &&
-	       (uid_t)setfsuid((uid_t)-1) == who->uid;
+	return setgroups(who->groups.count, who->groups.items) == 0 && setegid(who->gid) == 0 &&
+	       seteuid(who->uid) == 0;
 }
 
 /* What a change of identity would lose. The monitor has one thread, and changes do not nest. */
@@ -66,7 +61,7 @@ bool as_peer_begin(const struct peer *peer)
 	own.credentials =
 		(struct credentials){ geteuid(), getegid(), { own.groups, MAX(count, 0) } };
 	own.parent = getppid();
-	if (set_file_identity(&peer->credentials) && set_capabilities_in_effect(false))
+	if (set_identity(&peer->credentials) && set_capabilities_in_effect(false))
 		return true;
 	as_peer_end(peer);
 	errno = EPERM;
@@ -79,10 +74,16 @@ void as_peer_end(const struct peer *peer)
 
 	if (!peer->is_another_user)
 		return;
-	set_capabilities_in_effect(true);
-	set_file_identity(&own.credentials);
+	if (seteuid(own.credentials.uid) < 0 || !set_capabilities_in_effect(true))
+		abort();
+	set_identity(&own.credentials);
 	die_with_parent(own.parent);
 	errno = saved;
+}
+
+bool as_peer_is_possible(const struct peer *peer)
+{
+	return !peer->is_another_user || (has_capability(CAP_SETUID) && has_capability(CAP_SETGID));
 }
 
 int as_peer_openat(const struct peer *peer, int directory, const char *path, int flags)

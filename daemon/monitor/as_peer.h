@@ -4,13 +4,14 @@
 #include "daemon/peer.h"
 
 /*
- * Between these two, the monitor has the peer's file-system identity and no capabilities. If it
+ * Between these two, the monitor has the peer's effective identity and no capabilities. If it
  * cannot take them on, as_peer_begin() fails with EPERM and has changed nothing.
  */
 bool as_peer_begin(const struct peer *peer);
 /* Keeps errno. */
 void as_peer_end(const struct peer *peer);
 
+bool as_peer_is_possible(const struct peer *peer);
 int as_peer_openat(const struct peer *peer, int directory, const char *path, int flags);
 
 bool has_capability(unsigned capability);

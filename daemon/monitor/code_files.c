@@ -19,6 +19,23 @@
 #include "daemon/monitor/calls.h"
 #include "daemon/monitor/procfs.h"
 
+/* A daemon without privilege cannot act as another user. For one that it trusts, it acts as itself.
+ */
+static const struct peer *acting_peer(const struct call *call)
+{
+	static const struct peer itself = { PEER_EVERYTHING };
+	const struct peer *peer = call->monitor->peer;
+
+	return peer->access == PEER_OWN_PROCESSES || as_peer_is_possible(peer) ? peer : &itself;
+}
+
+static bool is_public(int fd)
+{
+	struct stat status;
+
+	return fstat(fd, &status) == 0 && (status.st_mode & S_IROTH);
+}
+
 /* Before Linux 5.6. Without links and "..", a walk cannot leave the root. */
 static int walk_in_root(int root, const char *path)
 {
@@ -121,8 +138,8 @@ static int find_by_path(const struct call *call, int pin)
 	int found = -1;
 
 	for (size_t i = 0; i < ARRAY_SIZE(roots) && found < 0; i++)
-		found = if_expected(&call->request, find_in_root(call->monitor->peer, roots[i],
-								 call->request.text));
+		found = if_expected(&call->request,
+				    find_in_root(acting_peer(call), roots[i], call->request.text));
 	return found;
 }
 
@@ -136,7 +153,7 @@ static bool starts_as_code(int fd)
 
 bool call_open_code(struct call *call, struct error *err)
 {
-	const struct peer *peer = call->monitor->peer;
+	const struct peer *peer = acting_peer(call);
 	PINNED_PROCESS(process);
 	bool lives = scope_pin(&call->monitor->scope, call->request.pid, &process, err);
 
@@ -156,7 +173,7 @@ bool call_open_code(struct call *call, struct error *err)
 	/* What the peer may not read is still good for unwinding, if a target has it mapped. */
 	AUTO_CLOSE int fd = open_found(peer, found);
 
-	call->reply.value[0] = fd >= 0;
+	call->reply.value[0] = fd >= 0 && (peer == call->monitor->peer || is_public(fd));
 	if (fd < 0 && is_mapped && peer->access != PEER_OWN_PROCESSES)
 		fd = open_found(NULL, found);
 	if (fd < 0)
@@ -198,7 +215,7 @@ static bool is_written_by(int found, const struct pinned_process *process)
 
 bool call_open_jit_file(struct call *call, struct error *err)
 {
-	const struct peer *peer = call->monitor->peer;
+	const struct peer *peer = acting_peer(call);
 	const char *path = call->request.text;
 	PINNED_PROCESS(process);
 

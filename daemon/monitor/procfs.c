@@ -43,7 +43,7 @@ int pin_task(uint32_t id)
 bool task_read_status(int pin, struct task_status *status)
 {
 	/* Numbered as in proc(5). The name, which may hold anything, ends at the last bracket. */
-	enum { STATE = 3, PARENT = 4, THREADS = 20, START_TIME = 22 };
+	enum { STATE = 3, THREADS = 20, START_TIME = 22 };
 	const char *fields[START_TIME + 1];
 	char text[1024];
 	char *rest = read_text_at(pin, "stat", text, sizeof text) ? strrchr(text, ')') : NULL;
@@ -56,8 +56,7 @@ bool task_read_status(int pin, struct task_status *status)
 			return false;
 	}
 	status->is_zombie = strchr("ZX", fields[STATE][0]);
-	return parse_u32(fields[PARENT], &status->parent) &&
-	       parse_u32(fields[THREADS], &status->thread_count) &&
+	return parse_u32(fields[THREADS], &status->thread_count) &&
 	       parse_u64(fields[START_TIME], 10, &status->start_ticks);
 }
 

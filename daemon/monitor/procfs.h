@@ -16,7 +16,6 @@ int pin_task(uint32_t id);
 
 struct task_status {
 	bool is_zombie;
-	uint32_t parent;
 	uint32_t thread_count;
 	uint64_t start_ticks;
 };

@@ -10,8 +10,6 @@
 #include "daemon/monitor/as_peer.h"
 #include "daemon/monitor/procfs.h"
 
-enum { ANCESTORS_MAX = 256 };
-
 void scope_init(struct scope *scope, const struct peer *peer)
 {
 	uint64_t tick_ns = NS_PER_SECOND / (uint64_t)sysconf(_SC_CLK_TCK);
@@ -29,10 +27,14 @@ void scope_deinit(struct scope *scope)
 
 bool scope_peer_may_trace(const struct scope *scope, int pin)
 {
+	struct task_ids ids;
 	char byte;
 
 	if (scope->peer->access != PEER_OWN_PROCESSES)
 		return true;
+	/* The kernel lets a process look into itself, whatever its credentials are. */
+	if (!task_read_ids(pin, &ids) || ids.pid == (uint32_t)getpid())
+		return false;
 
 	/* A task without memory lets anybody open its maps, but they are empty. */
 	AUTO_CLOSE int maps = as_peer_openat(scope->peer, pin, "maps", O_RDONLY);
@@ -103,8 +105,8 @@ const struct scope_target *scope_add(struct scope *scope, uint32_t id, bool is_t
 	if (scope->first_root < 0)
 		scope->first_root = openat(process.fd, "root", O_PATH | O_DIRECTORY | O_CLOEXEC);
 	*threads += status.thread_count;
-	vec_push(&scope->targets, (struct scope_target){ is_thread ? id : ids.pid, ids.pid, ids.uid,
-							 status.start_ticks });
+	vec_push(&scope->targets,
+		 (struct scope_target){ is_thread ? id : ids.pid, ids.pid, status.start_ticks });
 	return &scope->targets.items[scope->targets.count - 1];
 }
 
@@ -134,40 +136,18 @@ static bool is_target(const struct scope *scope, uint32_t pid, const struct task
 	return false;
 }
 
-static bool has_target_of_user(const struct scope *scope, int pin)
+/*
+ * Events are inherited by what a target starts. An orphan has lost its ancestry and may have
+ * changed its user, so being born since the start is all that can be asked. An old process's new
+ * thread is no new process.
+ */
+static bool may_be_descendant(const struct scope *scope, uint32_t pid, int pin,
+			      const struct task_status *status)
 {
 	struct task_ids ids;
 
-	if (!task_read_ids(pin, &ids))
-		return false;
-	VEC_FOR_EACH (target, &scope->targets) {
-		if (target->uid == ids.uid)
-			return true;
-	}
-	return false;
-}
-
-/*
- * Events are inherited by what a target starts. Such a process leads back to a target through
- * parents that were all born since the start, unless it has been orphaned: then nothing shows
- * where it came from, and being a target's user's must do.
- */
-static bool is_descendant(const struct scope *scope, int pin, struct task_status status)
-{
-	if (status.start_ticks < scope->start_ticks)
-		return false;
-	for (int depth = 0; depth < ANCESTORS_MAX; depth++) {
-		uint32_t parent = status.parent;
-		AUTO_CLOSE int parent_pin = pin_task(parent);
-
-		if (!task_read_status(parent_pin, &status))
-			break;
-		if (is_target(scope, parent, &status))
-			return true;
-		if (status.start_ticks < scope->start_ticks)
-			break;
-	}
-	return has_target_of_user(scope, pin);
+	return scope->descendants && status->start_ticks >= scope->start_ticks &&
+	       task_read_ids(pin, &ids) && ids.pid == pid;
 }
 
 bool scope_pin(const struct scope *scope, uint32_t pid, struct pinned_process *process,
@@ -179,7 +159,7 @@ bool scope_pin(const struct scope *scope, uint32_t pid, struct pinned_process *p
 		return error_code(err, ESRCH, "no such process: %u", pid);
 	process->start_ticks = status.start_ticks;
 	if (!scope->every_process && !is_target(scope, pid, &status) &&
-	    !(scope->descendants && is_descendant(scope, process->fd, status)))
+	    !may_be_descendant(scope, pid, process->fd, &status))
 		return error_code(err, EACCES, "process %u is outside this capture", pid);
 	return scope_peer_may_trace(scope, process->fd) || refuse(pid, err);
 }

@@ -6,7 +6,6 @@
 struct scope_target {
 	uint32_t id; /* A pid, or the tid of a target that is one thread. */
 	uint32_t pid;
-	uint32_t uid;
 	uint64_t start_ticks; /* Of the process; with them a reused pid is told apart. */
 };
 

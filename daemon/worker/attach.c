@@ -223,6 +223,10 @@ static void finish_search(struct job *job)
 	struct error err = { .code = ESRCH };
 
 	search->attacher->searching = false;
+	if (!pipeline->spec->counting && search->attacher->seen.count) {
+		pipeline_drain(pipeline, true);
+		event_set_close_finished(&pipeline->events, &search->attacher->seen);
+	}
 	if (attach_matches(search, &err))
 		pipeline->events_overlap = true;
 	if (err.code != ESRCH)

@@ -61,6 +61,7 @@ struct code_file {
 	bool opening;
 	bool loading;
 	bool tried_early;
+	unsigned failures;
 	unsigned readers; /* Jobs that use the descriptor. */
 	uint64_t used_at;
 

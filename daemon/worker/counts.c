@@ -34,7 +34,7 @@ Perfd__Counts *counts_read(struct pipeline *pipeline, uint64_t elapsed_ns)
 			trie_add(&groups, event->slot, spec->count_per_thread ? event->tid : 0,
 				 spec->count_per_cpu ? (uint64_t)event->cpu : 0);
 
-		if (group > counts.count)
+		while (counts.count < MAX(group, 1))
 			vec_push(&counts, count_new(pipeline, event));
 
 		Perfd__Counts__Count *count = counts.items[group - 1];

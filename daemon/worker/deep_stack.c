@@ -134,7 +134,7 @@ static bool start_read(struct deep_stack *deep, uint32_t pid)
 
 	if (deep->after.round != joiner->round)
 		deep->reads_in_round = 0;
-	if (deep->reads_in_round++ >= READS_PER_ROUND_MAX || joiner->memory > JOINER_MEMORY_MAX)
+	if (deep->reads_in_round++ >= READS_PER_ROUND_MAX)
 		return false;
 	memcpy(read.taken.asked, deep->ranges, sizeof deep->ranges);
 	deep->reading = xmemdup(&read, sizeof read);
@@ -334,6 +334,10 @@ bool stack_joiner_join(struct stack_joiner *joiner, struct thread *thread, uint6
 	joiner->last_needed_round = joiner->round;
 	if (deep->reading)
 		return false;
+	if (joiner->memory > JOINER_MEMORY_MAX) {
+		forget_reads(deep);
+		return true;
+	}
 	vec_resize(&joiner->frames, result->depth);
 	memcpy(joiner->frames.items, result->frames, result->depth * sizeof *result->frames);
 	result->frames = joiner->frames.items;
@@ -344,6 +348,8 @@ bool stack_joiner_join(struct stack_joiner *joiner, struct thread *thread, uint6
 		widened |= want_more(deep, result->missing_address);
 	if ((widened || deep->after.round < round) && start_read(deep, pid))
 		return false;
+	if (deep->after.round < round)
+		return true;
 
 	struct reading before = read_with(joiner, &deep->before, request);
 	struct reading after = read_with(joiner, &deep->after, request);

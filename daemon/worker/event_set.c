@@ -1,6 +1,7 @@
 #include "daemon/worker/event_set.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -32,15 +33,13 @@ static bool is_always_on(uint32_t slot)
 	return slot == EVENT_SIDE_BAND || slot == EVENT_WITNESS;
 }
 
-static bool connect_to_ring(struct event_set *set, const struct open_event *event)
+static bool connect_to_ring(struct event_set *set, struct open_event *event)
 {
-	uint64_t id;
-
 	if (set->spec->counting || event->slot == EVENT_WITNESS)
 		return true;
-	if (ioctl(event->fd, PERF_EVENT_IOC_ID, &id) < 0)
+	if (ioctl(event->fd, PERF_EVENT_IOC_ID, &event->id) < 0)
 		return false;
-	map_put_number(&set->slots_by_id, id, event->slot + 1);
+	map_put_number(&set->slots_by_id, event->id, event->slot + 1);
 	return ioctl(event->fd, PERF_EVENT_IOC_SET_OUTPUT,
 		     rings_output_fd(set->rings, (uint32_t)event->cpu,
 				     event->slot == EVENT_SIDE_BAND)) == 0;
@@ -129,18 +128,58 @@ static void read_event(const struct event_set *set, struct open_event *event)
 void event_set_read(struct event_set *set)
 {
 	VEC_FOR_EACH (event, &set->events) {
-		if (event->slot < EVENTS_MAX)
+		if (event->slot != EVENT_WITNESS)
 			read_event(set, event);
 	}
 }
 
-uint64_t event_set_lost_samples(const struct event_set *set)
+static void add_lost(struct lost_records *lost, const struct open_event *event)
 {
-	uint64_t lost = 0;
+	if (event->slot == EVENT_SIDE_BAND)
+		lost->side_band += event->lost;
+	else if (event->slot == EVENT_SWITCHES)
+		lost->switches += event->lost;
+	else
+		lost->samples += event->lost;
+}
+
+struct lost_records event_set_lost(const struct event_set *set)
+{
+	struct lost_records lost = set->lost_by_closed;
 
 	VEC_FOR_EACH (event, &set->events)
-		lost += event->slot < EVENTS_MAX ? event->lost : 0;
+		add_lost(&lost, event);
 	return lost;
+}
+
+/* An event hangs up once its thread, and all that inherited it, have exited. */
+static bool has_hung_up(const struct open_event *event)
+{
+	struct pollfd watched = { event->fd, POLLIN };
+
+	return poll(&watched, 1, 0) > 0 && (watched.revents & POLLHUP);
+}
+
+void event_set_close_finished(struct event_set *set, const struct map *living)
+{
+	size_t kept = 0;
+
+	VEC_FOR_EACH (event, &set->events) {
+		if (map_get(living, event->pid)) {
+			set->events.items[kept++] = *event;
+			continue;
+		}
+		map_remove(&set->threads, event->tid);
+		if (!has_hung_up(event)) {
+			set->events.items[kept++] = *event;
+			continue;
+		}
+		read_event(set, event);
+		add_lost(&set->lost_by_closed, event);
+		map_remove(&set->slots_by_id, event->id);
+		close_fd(&event->fd);
+	}
+	set->events.count = kept;
 }
 
 static void retire_cpu(struct event_set *set, int cpu)

@@ -11,11 +11,19 @@ struct open_event {
 	uint32_t pid;
 	uint32_t tid; /* 0 on a CPU. */
 
+	uint64_t id;
+
 	/* As last read. */
 	uint64_t value;
 	uint64_t enabled_ns;
 	uint64_t running_ns;
 	uint64_t lost;
+};
+
+struct lost_records {
+	uint64_t samples;
+	uint64_t switches;
+	uint64_t side_band;
 };
 
 struct event_set {
@@ -28,6 +36,7 @@ struct event_set {
 	struct map slots_by_id; /* One more than the slot. */
 	struct map threads; /* The tids that have events of their own. */
 	bool enabled;
+	struct lost_records lost_by_closed;
 };
 
 void event_set_deinit(struct event_set *set);
@@ -46,8 +55,11 @@ bool event_set_cover_cpus(struct event_set *set, struct error *err);
 void event_set_enable(struct event_set *set, bool enabled);
 /* Refreshes the readings. */
 void event_set_read(struct event_set *set);
-/* The kernel's own count of the samples that found their ring full, as last read. */
-uint64_t event_set_lost_samples(const struct event_set *set);
+/* The kernel's own count of the records that found their ring full, as last read. */
+struct lost_records event_set_lost(const struct event_set *set);
+/* Closes the events that are done, of processes whose pids are not keys of `living`. Drain first.
+ */
+void event_set_close_finished(struct event_set *set, const struct map *living);
 
 static inline bool event_set_has_thread(const struct event_set *set, uint32_t tid)
 {

@@ -5,6 +5,7 @@
 
 #include "common/base/clock.h"
 #include "common/base/io.h"
+#include "daemon/worker/task_state.h"
 
 /* A segment is shorter than this, and marks as used each file that it states. */
 #define UNUSED_AFTER_NS (60 * NS_PER_SECOND)
@@ -12,7 +13,7 @@
 #define FORGET_AFTER_NS (600 * NS_PER_SECOND)
 #define UNMAPPED_IMAGES_MEMORY_MAX (6 * MIB)
 
-enum { UNMAPPED_FILES_MAX = 1024, EARLY_OPENS_MAX = 256 };
+enum { UNMAPPED_FILES_MAX = 1024, EARLY_OPENS_MAX = 256, OPEN_ATTEMPTS_MAX = 3 };
 
 #define DELETED " (deleted)"
 
@@ -268,6 +269,37 @@ static void settle_identity(struct file_table *table, struct code_file *file,
 		unindex_file(table, file);
 }
 
+static void start_open(struct file_table *table, struct code_file *file, bool is_early);
+
+static void note_user(struct file_table *table, struct code_file *file, uint32_t pid,
+		      const struct mapping *mapping)
+{
+	file->origin.pid = pid;
+	file->origin.start = mapping->start;
+	file->origin.size = mapping->end - mapping->start;
+	file->used_at = table->now;
+}
+
+/* The process that asked may be gone, while another, in the same container, lives on. */
+static bool find_other_origin(struct file_table *table, struct code_file *file, uint32_t failed_pid)
+{
+	MAP_FOR_EACH (slot, &table->processes->threads) {
+		struct thread *thread = slot->value;
+		const struct process *process = thread->process;
+
+		if (thread != process->threads || process->pid == failed_pid ||
+		    thread_state(thread)->has_exited)
+			continue;
+		VEC_FOR_EACH (mapping, &process->space.mappings) {
+			if (mapping->object == &file->code.object) {
+				note_user(table, file, process->pid, mapping);
+				return true;
+			}
+		}
+	}
+	return false;
+}
+
 static void finish_open(struct job *job)
 {
 	AUTO_FREE struct open_job *open = CONTAINER_OF(job, struct open_job, job);
@@ -275,11 +307,17 @@ static void finish_open(struct job *job)
 
 	file->opening = false;
 	open->table->early_opens -= open->is_early;
-	/* An early failure may be that one process's: a sample's own process gets another try. */
-	if (open->is_early && !open->identity.elf && !open->identity.is_not_elf)
+	bool failed = !open->identity.elf && !open->identity.is_not_elf;
+	bool tries_again = failed && !open->is_early && ++file->failures < OPEN_ATTEMPTS_MAX &&
+			   find_other_origin(open->table, file, open->origin.pid);
+
+	/* After an early failure, the process of the first sample gets its try. */
+	if (tries_again || (failed && open->is_early))
 		file_identity_deinit(&open->identity);
 	else
 		settle_identity(open->table, file, &open->identity);
+	if (tries_again)
+		start_open(open->table, file, false);
 	mapped_object_unref(&file->code.object);
 }
 
@@ -301,15 +339,6 @@ void file_table_open_early(struct file_table *table, struct code_file *file)
 		return;
 	file->tried_early = true;
 	start_open(table, file, true);
-}
-
-static void note_user(struct file_table *table, struct code_file *file, uint32_t pid,
-		      const struct mapping *mapping)
-{
-	file->origin.pid = pid;
-	file->origin.start = mapping->start;
-	file->origin.size = mapping->end - mapping->start;
-	file->used_at = table->now;
 }
 
 bool file_table_identify(struct file_table *table, uint32_t pid, const struct mapping *mapping)

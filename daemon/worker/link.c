@@ -17,6 +17,7 @@
 /* Requests wait well before samples are dropped, so that fetching files never costs a sample. */
 #define OUTPUT_PAUSES_REQUESTS (512 * KIB)
 #define OUTPUT_DROPS_SAMPLES (8 * MIB)
+#define OUTPUT_STOPS_REQUESTS (64 * MIB)
 #define INPUT_MAX (2 * WIRE_REQUEST_MAX)
 #define CLOSE_TIMEOUT_NS (2 * NS_PER_SECOND)
 #define KEEP_ALIVE_MIN_MS 50u
@@ -131,15 +132,17 @@ void link_deinit(struct link *link)
 		bufferevent_free(link->output);
 	if (link->input)
 		bufferevent_free(link->input);
+	for (size_t i = 0; i < link->held_count; i++)
+		wire_free(link->held[i]);
 	timer_free(link->timer);
 	wire_encoder_deinit(&link->encoder);
 	wire_decoder_deinit(&link->decoder);
 	bytes_deinit(&link->frame);
 }
 
-Perfd__Request *link_receive(struct link *link)
+static Perfd__Request *decode_request(struct link *link)
 {
-	while (!link->closing && output_size(link) < OUTPUT_PAUSES_REQUESTS) {
+	for (;;) {
 		ProtobufCMessage *message;
 		struct error err;
 		uint8_t piece[4096];
@@ -147,16 +150,53 @@ Perfd__Request *link_receive(struct link *link)
 		if (!wire_decode(&link->decoder, &perfd__request__descriptor, &message, &err)) {
 			err.code = EINVAL;
 			link_hang_up(link, 0, &err);
-			break;
+			return NULL;
 		}
-		if (message)
-			return (Perfd__Request *)message;
 
-		size_t size = bufferevent_read(link->input, piece, sizeof piece);
+		size_t size = message ? 0 : bufferevent_read(link->input, piece, sizeof piece);
 
 		if (!size)
-			break;
+			return (Perfd__Request *)message;
 		wire_decoder_feed(&link->decoder, piece, size);
+	}
+}
+
+static bool is_control(const Perfd__Request *request)
+{
+	return request->kind_case == PERFD__REQUEST__KIND_STOP ||
+	       request->kind_case == PERFD__REQUEST__KIND_PAUSE ||
+	       request->kind_case == PERFD__REQUEST__KIND_RESUME ||
+	       request->kind_case == PERFD__REQUEST__KIND_KEEP_ALIVE;
+}
+
+static Perfd__Request *take_held(struct link *link)
+{
+	Perfd__Request *first = link->held[0];
+
+	memmove(link->held, link->held + 1, --link->held_count * sizeof(Perfd__Request *));
+	return first;
+}
+
+static bool may_look_further(const struct link *link)
+{
+	return link->held_count == 0 ||
+	       (link->held_count < ARRAY_SIZE(link->held) &&
+		link->held[link->held_count - 1]->kind_case == PERFD__REQUEST__KIND_FETCH);
+}
+
+Perfd__Request *link_receive(struct link *link)
+{
+	if (link->closing || output_size(link) > OUTPUT_STOPS_REQUESTS)
+		return NULL;
+	if (output_size(link) < OUTPUT_PAUSES_REQUESTS)
+		return link->held_count ? take_held(link) : decode_request(link);
+
+	/* On a link that is slower than the stream the queue never drains, unless a Stop gets by.
+	 */
+	for (Perfd__Request *request; may_look_further(link) && (request = decode_request(link));) {
+		if (is_control(request))
+			return request;
+		link->held[link->held_count++] = request;
 	}
 	return NULL;
 }

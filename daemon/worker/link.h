@@ -15,6 +15,8 @@ struct link {
 	struct wire_encoder encoder;
 	struct wire_decoder decoder;
 	struct bytes frame;
+	Perfd__Request *held[64]; /* Until there is room for their answers. */
+	size_t held_count;
 	struct event *timer;
 	uint64_t keep_alive_ns;
 	uint64_t last_heard;
@@ -31,7 +33,7 @@ bool link_init(struct link *link, struct event_base *base, const struct connecti
 	       struct error *err);
 void link_deinit(struct link *link);
 
-/* The next request, or NULL. There is none while the client leaves replies unread. */
+/* The next request, or NULL. While replies queue up, only those that control a capture come. */
 Perfd__Request *link_receive(struct link *link);
 void link_keep_alive(struct link *link, uint32_t interval_ms);
 /* Sends the error, and ends the loop once it is out. */

@@ -18,6 +18,8 @@ bool monitor_call_with(struct monitor_client *client, const struct monitor_reque
 	const struct channel *channel = &client->channel;
 	struct monitor_reply reply;
 
+	if (request->call == CALL_START && client->has_started)
+		return error_code(err, EINVAL, "this connection has had its one capture");
 	pthread_mutex_lock(&client->turn);
 
 	bool answered = (channel_send(channel, request, sizeof *request, NULL) &&
@@ -30,6 +32,8 @@ bool monitor_call_with(struct monitor_client *client, const struct monitor_reque
 	pthread_mutex_unlock(&client->turn);
 	if (!answered)
 		return false;
+	if (request->call == CALL_START && !reply.failed)
+		client->has_started = true;
 	memcpy(answer->value, reply.value, sizeof answer->value);
 	return !reply.failed || error_code(err, reply.error.code, "%s", reply.error.text);
 }

@@ -8,6 +8,7 @@
 struct monitor_client {
 	struct channel channel;
 	pthread_mutex_t turn;
+	bool has_started; /* The monitor has fixed a scope, even if the capture then failed. */
 };
 
 struct monitor_answer {

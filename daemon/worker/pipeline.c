@@ -250,8 +250,16 @@ static bool count_losses(struct pipeline *pipeline, const struct ring *ring,
 void pipeline_read_losses(struct pipeline *pipeline)
 {
 	if (pipeline->spec->reads_lost) {
+		Perfd__Losses *losses = &pipeline->writer.losses;
+
 		event_set_read(&pipeline->events);
-		pipeline->writer.losses.ring_full = event_set_lost_samples(&pipeline->events);
+
+		struct lost_records lost = event_set_lost(&pipeline->events);
+
+		losses->ring_full = lost.samples;
+		losses->side_band = MAX(losses->side_band, lost.side_band);
+		losses->switches += lost.switches - pipeline->switches_lost_in_kernel;
+		pipeline->switches_lost_in_kernel = lost.switches;
 	}
 	pipeline->has_unread_losses = false;
 }

@@ -24,6 +24,7 @@ struct pipeline {
 
 	bool events_overlap; /* A thread may have both events of its own and inherited ones. */
 	bool has_unread_losses;
+	uint64_t switches_lost_in_kernel;
 	bool saw_exit; /* For the owner to clear. */
 };
 

@@ -1,11 +1,13 @@
 #include "daemon/worker/sleepers.h"
 
+#include <errno.h>
+
 #define STACKS_MEMORY_MAX (32 * MIB)
 
 enum sleep_state {
-	SLEEP_UNKNOWN, /* Running or runnable, or not to be asked. */
+	SLEEP_UNKNOWN, /* Running or runnable. */
 	SLEEP_BLOCKED, /* Where, is known. */
-	SLEEP_ENDED, /* It was off the CPU at the start, and has woken since. */
+	SLEEP_UNPLACED, /* It has woken since the start, or the kernel will not say where it is. */
 	SLEEP_NONE,
 };
 
@@ -30,21 +32,24 @@ struct sleep_survey {
 };
 
 /* The text is "running", or ends in the stack pointer and the instruction pointer. */
-static bool read_position(struct monitor_client *monitor, const struct sleeper *sleeper,
-			  uint64_t *sp, uint64_t *pc)
+static enum sleep_state read_position(struct monitor_client *monitor, struct sleeper *sleeper)
 {
 	struct monitor_request request = { CALL_READ_SYSCALL, .pid = sleeper->pid,
 					   .tid = sleeper->tid };
 	const char *last[2] = { NULL, NULL };
+	struct error err;
 	MONITOR_ANSWER(answer);
 
-	if (!monitor_call(monitor, &request, &answer, NULL))
-		return false;
+	if (!monitor_call(monitor, &request, &answer, &err))
+		return err.code == EPERM || err.code == EACCES ? SLEEP_UNPLACED : SLEEP_UNKNOWN;
 	for (char *rest = bytes_string(&answer.data), *word; (word = text_next_word(&rest, " "));) {
 		last[0] = last[1];
 		last[1] = word;
 	}
-	return last[0] && parse_u64(last[0], 0, sp) && parse_u64(last[1], 0, pc) && *pc;
+	return last[0] && parse_u64(last[0], 0, &sleeper->sp) &&
+			       parse_u64(last[1], 0, &sleeper->pc) && sleeper->pc ?
+		       SLEEP_BLOCKED :
+		       SLEEP_UNKNOWN;
 }
 
 static void run_survey(struct job *job)
@@ -53,10 +58,8 @@ static void run_survey(struct job *job)
 	size_t memory = 0;
 
 	VEC_FOR_EACH (sleeper, &survey->threads) {
-		if (!read_position(survey->monitor, sleeper, &sleeper->sp, &sleeper->pc))
-			continue;
-		sleeper->state = SLEEP_BLOCKED;
-		if (memory < STACKS_MEMORY_MAX)
+		sleeper->state = read_position(survey->monitor, sleeper);
+		if (sleeper->state == SLEEP_BLOCKED && memory < STACKS_MEMORY_MAX)
 			monitor_read_memory(survey->monitor, sleeper->pid, sleeper->sp,
 					    STACK_COPY_MAX, &sleeper->stack);
 		memory += sleeper->stack.size;
@@ -102,7 +105,7 @@ static void check_against_records(struct sleep_survey *survey, const struct item
 
 		if (sleeper)
 			sleeper->state = is_switch && !(record->header.misc & MISC_SWITCH_OUT) ?
-						 SLEEP_ENDED :
+						 SLEEP_UNPLACED :
 						 SLEEP_NONE;
 	}
 	map_deinit(&unchecked);
@@ -118,6 +121,13 @@ static uint32_t off_cpu_event(const Perfd__Start *start)
 	return index;
 }
 
+static bool is_64_bit(const struct process *process)
+{
+	size_t count = process->space.mappings.count;
+
+	return !count || process->space.mappings.items[count - 1].start > UINT32_MAX;
+}
+
 static bool add_sleeper(struct pipeline *pipeline, const struct sleeper *sleeper,
 			const struct item *step, bool must_succeed)
 {
@@ -125,7 +135,7 @@ static bool add_sleeper(struct pipeline *pipeline, const struct sleeper *sleeper
 	enum arch arch = (enum arch)pipeline->spec->arch;
 	struct unwind_registers registers;
 
-	if (!thread || (sleeper->state != SLEEP_BLOCKED && sleeper->state != SLEEP_ENDED))
+	if (!thread || (sleeper->state != SLEEP_BLOCKED && sleeper->state != SLEEP_UNPLACED))
 		return true;
 
 	enum verdict verdict =
@@ -141,7 +151,7 @@ static bool add_sleeper(struct pipeline *pipeline, const struct sleeper *sleeper
 		return verdict == VERDICT_DROP;
 	if (sleeper->state == SLEEP_BLOCKED) {
 		unwind_registers_from_pc_sp(&registers,
-					    sleeper->sp > UINT32_MAX ? arch : arch_32_bit(arch),
+					    is_64_bit(thread->process) ? arch : arch_32_bit(arch),
 					    sleeper->pc, sleeper->sp);
 		record.sample.stack = bytes_cursor(&sleeper->stack);
 		sample.registers = &registers;

@@ -47,8 +47,8 @@ def perfd(pid, *options):
     """Counts the listener, the monitor and the worker, from their start to their exit."""
     with listening(prefix=pinned(0)) as daemon:
         peak = 0
-        with started(*pinned(0), PERFC, "--device", daemon.address, "record", "-e", "cpu-clock", "-f",
-                     RATE, "-p", pid, "--duration", SECONDS, "--summary", "summary.json",
+        with started(*pinned(0), PERFC, "--device", daemon.address, "record", "-e", "cpu-clock",
+                     "-f", RATE, "-p", pid, "--duration", SECONDS, "--summary", "summary.json",
                      *options) as client:
             while client.poll() is None:
                 with suppress(OSError, TypeError):
@@ -66,8 +66,8 @@ def perfd(pid, *options):
 
 def perf(pid):
     """perf unwinds only when it reads, so that counts too. Its stack copy is its default, 8 KB."""
-    recording = cost_of(*pinned(0), "perf", "record", "-e", "cpu-clock", "-F", RATE, "-N", "-o", "peer",
-                        "--call-graph", "dwarf", "-p", pid, "--", "sleep", SECONDS)
+    recording = cost_of(*pinned(0), "perf", "record", "-e", "cpu-clock", "-F", RATE, "-N",
+                        "-o", "peer", "--call-graph", "dwarf", "-p", pid, "--", "sleep", SECONDS)
     reading = cost_of(*pinned(0), "perf", "script", "-i", "peer", "--no-inline")
     samples = run("perf", "script", "-i", "peer", "-G", "-F", "tid").stdout.count("\n")
     return result(recording.cpu_seconds + reading.cpu_seconds,

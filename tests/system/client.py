@@ -7,6 +7,7 @@ from tests.harness import TIMEOUT
 from tests.system.fake_daemon import PREAMBLE, message_class
 
 CPU_CLOCK = {"name": "cpu-clock", "type": 1, "frequency": 4000}
+FAULTS = {"name": "minor-faults", "type": 1, "config": 5, "period": 1, "exclude_kernel": True}
 
 Row = namedtuple("Row", "time thread cpu kind event frames stack_end period")
 Frame = namedtuple("Frame", "file address")

@@ -96,9 +96,14 @@ def test_allow_own_gives_own_processes_without_the_kernel(daemon, spawn):
 @pytest.mark.root
 def test_allow_own_refuses_all_else(daemon, spawn):
     own, others = busy(spawn, **as_user(ALICE)), busy(spawn, **as_user(BOB))
+    in_roots_namespace = start_ready(spawn, "unshare", "--map-root-user", workload("faults.c"))
+    listener = daemon("--allow-own", "--allow-launch", ALICE)
     mine = {"pids": [own.pid]}
-    with connected_as(daemon("--allow-own", "--allow-launch", ALICE).address, ALICE) as client:
+    with connected_as(listener.address, ALICE) as client:
         client.hello()
+        for pid in in_roots_namespace.pid, *children_of(listener.process.pid, recursive=True):
+            with pytest.raises(Refused, match="not yours"):
+                client.start({"pids": [pid]})
         for target, event in [({"pids": [others.pid]}, {}), ({"tids": [others.pid]}, {}),
                               ({"pids": [own.pid, os.getpid()]}, {}), ({"system_wide": True}, {}),
                               ({"cgroup": "/"}, {}), ({"command": ["true"]}, {}),
@@ -130,7 +135,8 @@ def test_tcp_needs_the_token(daemon, spawn):
             client.hello(token=token)
         assert refusal.value.code == "CODE_BAD_TOKEN"
     target = busy(spawn)
-    assert lean("--token-file", "token", "-p", target.pid, "--duration", 0.2, device=address)["samples"]
+    summary = lean("--token-file", "token", "-p", target.pid, "--duration", 0.2, device=address)
+    assert summary["samples"]
 
 
 @pytest.mark.parametrize("options, cause", [
@@ -224,11 +230,27 @@ def test_rings_and_stack_copies_shrink_to_a_low_memlock_limit(daemon, spawn):
 
 
 @pytest.mark.root
+def test_a_daemon_without_root_serves_another_user(daemon, spawn):
+    listener = daemon("--allow-user", ALICE, program=public(PERFD), **as_user(BOB))
+    with connected_as(listener.address, ALICE) as client:
+        sample_a_little(client.hello(), busy(spawn, **as_user(BOB)).pid)
+    assert sum(row.stack_end == 0 for row in client.samples) > 15
+
+
+@pytest.mark.root
+def test_an_orphan_that_changes_its_user_stays_in_scope():
+    orphan = f"read go; exec setpriv --reuid={ALICE} {public(workload('chain.c'))} 0.1"
+    lean("--", "sh", "-c", f"mkfifo go; (sh -c '{orphan}' <go &) | (echo >go; cat)")
+    assert_stacks(folded(), "^chain;.*(hot|chain.0x.*)$", "^chain;_start;.*;main;outer;work;hot$")
+
+
+@pytest.mark.root
 def test_a_setuid_exec_is_reported(daemon, spawn):
     program = public(workload("chain.c"))
     os.chown(program, BOB, BOB)
     program.chmod(0o4755)
-    shell = start_ready(spawn, "sh", "-c", f"echo ready; read go; exec {program} 60", **as_user(ALICE))
+    script = f"echo ready; read go; exec {program} 60"
+    shell = start_ready(spawn, "sh", "-c", script, **as_user(ALICE))
     with Client(daemon().address) as client:
         client.hello().start({"pids": [shell.pid]})
         shell.stdin.close()

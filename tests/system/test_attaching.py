@@ -9,16 +9,15 @@ import pytest
 
 from tests.harness import (PERFD, assert_stacks, children_of, folded, run, start_ready, wait_for,
                            workload)
-from tests.system.client import Client, Refused
+from tests.system.client import FAULTS, Client, Refused
 from tests.system.recording import LEAN, ended, lean, start_recording
 
-FAULTS = {"name": "minor-faults", "type": 1, "config": 5, "period": 1, "exclude_kernel": True}
 CHAIN = ";_start;.*;main;outer;work;hot$"
 NOBODY = {"user": 61004, "group": 61004, "extra_groups": []}
 
 
 def faults_by_thread(client, target):
-    """Has the threads take their faults, and counts those at the one instruction that they share."""
+    """Has the threads take their faults, and counts those at the instruction that they share."""
     target.stdin.write("\n")
     target.stdin.flush()
     assert target.stdout.readline() == "ready\n"
@@ -26,6 +25,11 @@ def faults_by_thread(client, target):
     samples = client.samples
     (address, _), = Counter(row.frames[0].address for row in samples).most_common(1)
     return Counter(row.thread.tid for row in samples if row.frames[0].address == address)
+
+
+def unprivileged(daemon, descriptors):
+    limit = ["prlimit", f"--nofile={descriptors}"]
+    return daemon(prefix=limit, program=shutil.copy(PERFD, "."), **NOBODY)
 
 
 def threads_of(pid):
@@ -45,7 +49,7 @@ def test_2000_threads_under_a_limit_of_1024_descriptors(daemon, spawn):
 @pytest.mark.root
 def test_without_root_too_few_descriptors_are_an_error(daemon, spawn):
     target = start_ready(spawn, shutil.copy(workload("process/threads.c"), "."), 600, 1, **NOBODY)
-    listener = daemon(prefix=["prlimit", "--nofile=1024"], program=shutil.copy(PERFD, "."), **NOBODY)
+    listener = unprivileged(daemon, descriptors=1024)
     with Client(listener.address) as client, pytest.raises(Refused, match="601 threads.*ulimit"):
         client.hello().start({"pids": [target.pid]})
 
@@ -81,6 +85,25 @@ def test_a_name_picks_up_processes_that_start_later(daemon, spawn, user):
 
 
 @pytest.mark.root
+def test_the_events_of_matches_that_have_exited_are_closed(daemon, spawn):
+    name, program = uniquely_named()
+    listener = unprivileged(daemon, descriptors=1024)
+
+    def events():
+        worker = children_of(listener.process.pid, recursive=True)[-1]
+        return run("ls", "-l", f"/proc/{worker}/fd", code=None).stdout.count("[perf_event]")
+
+    with Client(listener.address) as client:
+        client.hello().start({"name_patterns": [f"^{name}$"], "wait_for_match": True})
+        only_rings = events()
+        match = start_ready(spawn, program, 60, **NOBODY)
+        wait_for(lambda: events() > only_rings, "the attach")
+        match.kill()
+        match.wait()
+        wait_for(lambda: events() == only_rings, "its events to be closed")
+
+
+@pytest.mark.root
 def test_system_wide_covers_old_and_new_processes(spawn):
     (old, old_program), (new, new_program) = uniquely_named(), uniquely_named()
     start_ready(spawn, old_program, 60)
@@ -111,7 +134,8 @@ def test_system_wide_opens_nothing_of_a_process_that_is_not_sampled(daemon, spaw
 @contextmanager
 def new_cgroup():
     """Below this process's own, in the hierarchy that has the perf_event controller."""
-    own = dict(line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().splitlines())
+    lines = Path("/proc/self/cgroup").read_text().splitlines()
+    own = dict(line.split(":", 2)[1:] for line in lines)
     mount = next(path for path in map(Path, ["/sys/fs/cgroup/perf_event", "/sys/fs/cgroup/unified",
                                              "/sys/fs/cgroup"]) if path.exists())
     name = f"{own.get('perf_event', own[''])}/perfd-test-{os.urandom(4).hex()}".lstrip("/")

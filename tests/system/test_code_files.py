@@ -72,8 +72,8 @@ def test_processes_that_live_20_ms():
 
 def test_a_leader_that_has_exited(spawn):
     target = start_ready(spawn, oddities(), "leader-exits")
-    assert_stacks(attach(target.pid), ";hot$", "^oddities;[^;]*clone[^;]*;start_thread;survivor;outer;",
-                  at_least=20)
+    whole = "^oddities;[^;]*clone[^;]*;start_thread;survivor;outer;"
+    assert_stacks(attach(target.pid), ";hot$", whole, at_least=20)
 
 
 def test_libraries_that_take_turns_at_one_address():

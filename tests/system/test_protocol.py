@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.harness import children_of, start_ready, wait_for, workload
-from tests.system.client import CPU_CLOCK, Client, Refused
+from tests.system.client import CPU_CLOCK, FAULTS, Client, Refused
 
 
 @pytest.fixture
@@ -67,9 +67,8 @@ def test_every_sample_is_delivered_or_counted(daemon, spawn, stalled, reason):
     """The kernel counts page faults too, so the number of samples that it produced is known."""
     listener = daemon()
     target = start_ready(spawn, workload("faults.c"))
-    faults = {"name": "minor-faults", "type": 1, "config": 5, "period": 1, "exclude_kernel": True}
     with Client(listener.address) as client:
-        client.hello().start({"pids": [target.pid]}, [faults], unwinder="UNWINDER_NONE",
+        client.hello().start({"pids": [target.pid]}, [FAULTS], unwinder="UNWINDER_NONE",
                              stack_size=8192, ring_pages=1024 if stalled == "client" else 16)
         worker = children_of(listener.process.pid, recursive=True)[-1]
         before = page_faults(target.pid)
@@ -133,22 +132,37 @@ def test_bad_requests_are_answered_and_the_connection_goes_on(address):
     own = {"pids": [os.getpid()]}
     with Client(address) as client:
         client.hello()
-        for request, cause in [
-            ({"stop": {}}, "no capture"),
-            ({}, "does not know that request"),
-            ({"start": {"target": own}}, "from 1 to 64 events"),
-            ({"start": {"target": own, "events": [CPU_CLOCK] * 65}}, "from 1 to 64 events"),
-            ({"start": {"events": [CPU_CLOCK]}}, "needs one target"),
-            ({"start": {"events": [CPU_CLOCK], "target": {**own, "system_wide": True}}}, "one target"),
-            ({"start": {"events": [CPU_CLOCK], "target": own, "stack_size": 65536}}, "up to 65528"),
-            ({"start": {"events": [CPU_CLOCK], "target": own, "ring_pages": 3}}, "power of two"),
-            ({"start": {"events": [CPU_CLOCK], "target": own, "cpus": [8000]}}, "no CPU 8000"),
-            ({"start": {"events": [CPU_CLOCK], "target": {"pids": [2**31]}}}, "no such process"),
-            ({"start": {"events": [CPU_CLOCK], "target": {"name_patterns": ["("]}}}, "regular expr"),
-            ({"start": {"events": [{"type": 5, "period": 1}], "target": own}}, "breakpoints"),
-        ]:
+        for request, cause in ({"stop": {}}, "no capture"), ({}, "does not know that request"):
             with pytest.raises(Refused, match=cause):
                 client.ask(**request)
-        assert client.start(own, call_graph="CALL_GRAPH_NONE").sampling
-        with pytest.raises(Refused, match="its one capture"):
-            client.start(own)
+        for start, cause in [
+            ({"events": []}, "from 1 to 64 events"),
+            ({"events": [CPU_CLOCK] * 65}, "from 1 to 64 events"),
+            ({"events": [{"type": 5, "period": 1}]}, "breakpoints"),
+            ({"target": {}}, "needs one target"),
+            ({"target": {**own, "system_wide": True}}, "needs one target"),
+            ({"target": {"pids": [2**31]}}, "no such process"),
+            ({"target": {"name_patterns": ["("]}}, "regular expression"),
+            ({"stack_size": 65536}, "up to 65528"),
+            ({"ring_pages": 3}, "power of two"),
+            ({"cpus": [8000]}, "no CPU 8000"),
+            ({"events": [{"type": 1, "config": 999, "period": 1}]}, "does not support"),
+            ({}, "its one capture"),
+        ]:
+            with pytest.raises(Refused, match=cause):
+                client.start(**{"target": own, **start})
+        assert client.ask(describe={}).may_sample
+
+
+def test_a_stop_overtakes_fetches_that_wait_for_a_slow_client(daemon, spawn):
+    target, listener = start_ready(spawn, workload("faults.c")), daemon()
+    with Client(listener.address) as client:
+        client.hello().start({"pids": [target.pid]}, [FAULTS], unwinder="UNWINDER_NONE",
+                             stack_size=8192)
+        cue(target, 40000)
+        client.send(fetch={"file": 1 << 40})
+        client.send(stop={})
+        client.receive_until(lambda: client.end)
+        assert client.receive().id == client.last_id
+        with pytest.raises(Refused, match="has no file"):
+            client.receive()

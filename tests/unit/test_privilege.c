@@ -138,8 +138,11 @@ static void no_process_is_open_before_the_start(void **state)
 
 static void the_scope_is_fixed_once(void **state)
 {
-	start_capture(*state);
-	assert_ends_the_monitor(*state, (struct monitor_request){ CALL_START });
+	struct rig *rig = *state;
+
+	start_capture(rig);
+	rig->client.has_started = false;
+	assert_ends_the_monitor(rig, (struct monitor_request){ CALL_START });
 }
 
 static void an_unknown_call_is_the_last(void **state)
