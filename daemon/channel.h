@@ -36,6 +36,25 @@ enum monitor_call {
 	CALL_OPEN_JIT_FILE, /* pid, text: a perf map's or jitdump's path -> descriptor */
 	CALL_READ_MEMORY, /* pid, address, size -> the bytes up to the first unreadable one */
 	CALL_READ_SYSCALL, /* pid, tid -> the text of /proc/PID/task/TID/syscall */
+
+	/* For a client, on the detached capture that `text` names. See daemon/spool_channel.h. */
+	CALL_SPOOL_LIST, /* -> the names of those that it may read, each with its NUL */
+	CALL_SPOOL_DEFINE, /* payload: struct spool_definition */
+	CALL_SPOOL_STOP,
+	CALL_SPOOL_DELETE,
+	CALL_SPOOL_DESCRIBE, /* address: the first segment, index: flush -> struct spool_facts... */
+	CALL_SPOOL_OPEN, /* address: a segment; or text: NAME/KEPT -> descriptor, unless pending */
+
+	/* For a detached capture, on its own spool. `text` names a kept file. */
+	CALL_SPOOL_TAKE_DEFINITION, /* -> the packed bytes; descriptor: the pipe of orders */
+	CALL_SPOOL_REPORT, /* index: enum run_state, cpu: an error's code, text: its message */
+	CALL_SPOOL_NEW_SEGMENT, /* -> descriptor */
+	CALL_SPOOL_UPKEEP, /* size: what is about to be appended -> struct spool_upkeep */
+	CALL_SPOOL_FREE_SPACE, /* size: what a full disk refused, index: whether of a kept file */
+	CALL_SPOOL_CLAIM_KEPT, /* index: enum kept_claim -> value: whether it is to be written */
+	CALL_SPOOL_WRITE_KEPT, /* size: the most that will be -> descriptor */
+	CALL_SPOOL_SETTLE_KEPT, /* index: enum kept_fate */
+	CALL_SPOOL_SET_RATE, /* index: parts of SPOOL_FULL_RATE -> struct capture_spec */
 	CALL_COUNT,
 };
 
@@ -111,6 +130,7 @@ struct process_facts {
 	uint32_t inner_pid; /* In its own pid namespace. */
 	char name[64];
 	char program[256]; /* The first word of its command line. */
+	char cgroup[512]; /* In the unified hierarchy. */
 };
 
 struct channel {

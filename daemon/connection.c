@@ -8,6 +8,7 @@
 
 #include "common/base/io.h"
 #include "daemon/monitor/monitor.h"
+#include "daemon/monitor/spool_run.h"
 #include "daemon/worker/worker.h"
 
 void die_with_parent(pid_t parent)
@@ -67,4 +68,43 @@ bool connection_serve(struct connection *connection, struct settings *settings, 
 	kill(worker, SIGKILL);
 	await_worker(worker, NULL);
 	return false;
+}
+
+static void monitor_detached(const char *name, struct channel channel,
+			     const struct settings *settings, pid_t worker)
+{
+	AUTO(spool_run_deinit) struct spool_run run;
+	AUTO(peer_deinit) struct peer owner = { 0 };
+	struct error err;
+	bool served = spool_run_init(&run, name, settings, &owner, &err) &&
+		      monitor_run_detached(channel, settings, &owner, worker, &run, &err);
+
+	if (!served)
+		kill(worker, SIGKILL);
+	if (!await_worker(worker, served ? &err : NULL) || !served)
+		spool_run_fail(&run, &err);
+}
+
+bool detached_serve(const char *name, struct settings *settings, struct error *err)
+{
+	struct channel monitor_end, worker_end;
+
+	settings_forget_token(settings);
+	if (!channel_pair(&monitor_end, &worker_end))
+		return error_errno(err, "cannot make a channel for the worker");
+
+	/* Before the spool is opened, so that the worker inherits no directory. */
+	pid_t monitor = getpid(), worker = fork();
+
+	if (worker < 0)
+		return error_errno(err, "cannot start a worker");
+	if (worker == 0) {
+		prctl(PR_SET_NAME, "perfd-worker");
+		close_fd(&monitor_end.fd);
+		return worker_run(NULL, worker_end, monitor, err);
+	}
+	prctl(PR_SET_NAME, "perfd-monitor");
+	close_fd(&worker_end.fd);
+	monitor_detached(name, monitor_end, settings, worker);
+	return true;
 }

@@ -14,5 +14,8 @@ struct connection {
 /* Takes the descriptors and the peer. Both processes return from here when they are done. */
 bool connection_serve(struct connection *connection, struct settings *settings, struct error *err);
 
+/* The same two processes for one run of a detached capture. */
+bool detached_serve(const char *name, struct settings *settings, struct error *err);
+
 /* Has the kernel kill this process when `parent` dies. A change of user undoes it. */
 void die_with_parent(pid_t parent);

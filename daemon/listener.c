@@ -14,6 +14,7 @@
 #include "daemon/connection.h"
 #include "daemon/log.h"
 #include "daemon/sockets.h"
+#include "daemon/supervisor.h"
 #include "proto/session.pb-c.h"
 
 enum { CONNECTIONS_MAX = 128, UNAUTHENTICATED_MAX = 64, CONNECTIONS_PER_USER_MAX = 16 };
@@ -28,11 +29,13 @@ struct child {
 struct listener {
 	struct settings *settings;
 	struct sockets sockets;
+	struct supervisor supervisor;
 	int signals;
 	VEC(struct child) children; /* The oldest first. */
 	uint64_t idle_since;
 	bool stopping;
 	struct connection accepted; /* In a child, what it is to serve. */
+	char capture_name[SPOOL_NAME_MAX + 1]; /* Or the detached capture that it is to run. */
 	bool is_child;
 };
 
@@ -150,11 +153,14 @@ static void handle_signals(struct listener *listener)
 {
 	struct signalfd_siginfo signal;
 
-	while (read(listener->signals, &signal, sizeof signal) == sizeof signal)
-		listener->stopping |= signal.ssi_signo != SIGCHLD;
+	while (read(listener->signals, &signal, sizeof signal) == sizeof signal) {
+		listener->stopping |= signal.ssi_signo == SIGINT || signal.ssi_signo == SIGTERM;
+		supervisor_handle_signal(&listener->supervisor, (int)signal.ssi_signo);
+	}
 	if (listener->stopping) {
 		VEC_FOR_EACH (child, &listener->children)
 			kill(child->pid, SIGKILL);
+		supervisor_end_runs(&listener->supervisor);
 	}
 	reap_children(listener);
 }
@@ -165,9 +171,28 @@ static int idle_timeout(const struct listener *listener)
 	uint64_t limit = listener->settings->exit_when_idle_ns;
 	uint64_t idle = monotonic_ns() - listener->idle_since;
 
-	if (!limit || listener->children.count)
+	if (!limit || listener->children.count || listener->supervisor.captures.count)
 		return -1;
 	return idle >= limit ? 0 : (int)MIN((limit - idle) / NS_PER_MS + 1, 60000);
+}
+
+static void run_captures(struct listener *listener)
+{
+	const char *name = supervisor_run_due(&listener->supervisor);
+
+	if (name) {
+		snprintf(listener->capture_name, sizeof listener->capture_name, "%s", name);
+		listener->is_child = true;
+	}
+}
+
+/* Returns false once the daemon has been idle for too long. */
+static bool await_events(struct listener *listener, struct pollfd *watched, size_t count)
+{
+	int idle = idle_timeout(listener), due = supervisor_timeout(&listener->supervisor);
+
+	return poll(watched, count, idle < 0 || (due >= 0 && due < idle) ? due : idle) != 0 ||
+	       idle != 0;
 }
 
 static void accept_clients(struct listener *listener)
@@ -180,9 +205,8 @@ static void accept_clients(struct listener *listener)
 	watched[count] = (struct pollfd){ listener->signals, POLLIN };
 
 	while (!listener->stopping && !listener->is_child) {
-		int timeout = idle_timeout(listener);
-
-		if (poll(watched, count + 1, timeout) == 0 && timeout == 0)
+		run_captures(listener);
+		if (listener->is_child || !await_events(listener, watched, count + 1))
 			return;
 		if (watched[count].revents)
 			handle_signals(listener);
@@ -197,20 +221,27 @@ static void listener_deinit(struct listener *listener)
 {
 	vec_deinit(&listener->children);
 	sockets_deinit(&listener->sockets);
+	supervisor_deinit(&listener->supervisor);
 	close_fd(&listener->signals);
 }
 
 bool listener_run(struct settings *settings, struct error *err)
 {
-	AUTO(listener_deinit) struct listener listener = { .settings = settings, .signals = -1 };
+	AUTO(listener_deinit)
+	struct listener listener = { .settings = settings,
+				     .supervisor = { .state = -1, .lock = -1 },
+				     .signals = -1 };
 	sigset_t handled;
 
-	if (!sockets_open(&listener.sockets, settings, err))
+	if (!sockets_open(&listener.sockets, settings, err) ||
+	    !supervisor_init(&listener.supervisor, settings, err))
 		return false;
 	sigemptyset(&handled);
 	sigaddset(&handled, SIGCHLD);
 	sigaddset(&handled, SIGINT);
 	sigaddset(&handled, SIGTERM);
+	sigaddset(&handled, SIGNAL_START_CAPTURES);
+	sigaddset(&handled, SIGNAL_END_STRAGGLERS);
 	sigprocmask(SIG_BLOCK, &handled, NULL);
 	listener.signals = signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK);
 	if (listener.signals < 0)
@@ -227,6 +258,10 @@ bool listener_run(struct settings *settings, struct error *err)
 	close_fd(&listener.signals);
 	VEC_FOR_EACH (child, &listener.children)
 		close_fd(&child->pending_fd);
+	supervisor_deinit(&listener.supervisor);
+	/* A capture leaves a signal for the whole group to the listener, which ends it in order. */
+	if (*listener.capture_name)
+		return detached_serve(listener.capture_name, settings, err);
 	sigprocmask(SIG_UNBLOCK, &handled, NULL);
 	return connection_serve(&listener.accepted, settings, err);
 }

@@ -1,4 +1,5 @@
-/* Accepts connections and forks a monitor for each. It reads no byte from any of them. */
+/* Accepts connections and forks a monitor for each, and for each detached capture. It reads no byte
+ * from a client. */
 #pragma once
 
 #include "daemon/settings.h"

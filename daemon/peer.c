@@ -38,6 +38,17 @@ static bool is_allowed(const struct credentials *who, const struct settings *set
 	return contains(&settings->allowed_users, who->uid);
 }
 
+void peer_settle_access(struct peer *peer, const struct settings *settings)
+{
+	uid_t uid = peer->credentials.uid;
+
+	peer->is_another_user = uid != 0 && uid != geteuid();
+	if (!peer->is_another_user || is_allowed(&peer->credentials, settings))
+		peer->access = PEER_EVERYTHING;
+	else
+		peer->access = settings->allow_own ? PEER_OWN_PROCESSES : PEER_REFUSED;
+}
+
 void peer_init_from_socket(struct peer *peer, int fd, enum address_kind kind,
 			   const struct settings *settings)
 {
@@ -53,11 +64,7 @@ void peer_init_from_socket(struct peer *peer, int fd, enum address_kind kind,
 		return;
 	peer->credentials = (struct credentials){ who.uid, who.gid };
 	read_groups(fd, &peer->credentials.groups);
-	peer->is_another_user = who.uid != 0 && who.uid != geteuid();
-	if (!peer->is_another_user || is_allowed(&peer->credentials, settings))
-		peer->access = PEER_EVERYTHING;
-	else if (settings->allow_own)
-		peer->access = PEER_OWN_PROCESSES;
+	peer_settle_access(peer, settings);
 }
 
 void peer_deinit(struct peer *peer)

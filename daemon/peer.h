@@ -21,4 +21,6 @@ struct peer {
 void peer_init_owner(struct peer *peer);
 void peer_init_from_socket(struct peer *peer, int fd, enum address_kind kind,
 			   const struct settings *settings);
+/* Sets the rest from `credentials`. */
+void peer_settle_access(struct peer *peer, const struct settings *settings);
 void peer_deinit(struct peer *peer);

@@ -70,8 +70,11 @@ static const struct option_spec service_specs[] = {
 	  "launch commands for clients, as this user" },
 	{ "--state-dir", "DIR", option_string, FIELD(state_directory),
 	  "where detached captures keep their history" },
+	{ "--capture", "DECLARATION", option_declared_capture, FIELD(captures),
+	  "keep a detached capture running: its name, one of -a, -p REGEX and --cgroup PATH, and any of -f, "
+	  "--call-graph, --max-size, --max-age and --cpu-budget; may be repeated" },
 	{ "--exit-when-idle", "SECONDS", option_duration, FIELD(exit_when_idle_ns),
-	  "exit after this long without a client" },
+	  "exit after this long without a client or a capture" },
 	{ 0 },
 };
 
@@ -217,5 +220,6 @@ void settings_deinit(struct settings *settings)
 	vec_deinit(&settings->allowed_users);
 	vec_deinit(&settings->allowed_groups);
 	account_deinit(&settings->launch_as);
+	declared_list_deinit(&settings->captures);
 	bytes_deinit(&settings->config_text);
 }

@@ -4,6 +4,7 @@
 #include "common/base/options.h"
 #include "common/wire/address.h"
 #include "daemon/accounts.h"
+#include "daemon/declared.h"
 
 #define DEFAULT_SOCKET_DIRECTORY "/run/perfd"
 #define DEFAULT_ADDRESS "unix:" DEFAULT_SOCKET_DIRECTORY "/perfd.sock"
@@ -16,6 +17,7 @@ struct settings {
 	const char *tls_certificate;
 	const char *tls_key;
 	const char *state_directory;
+	declared_list captures;
 	bool insecure;
 	u32_vec allowed_users;
 	u32_vec allowed_groups;

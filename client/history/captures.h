@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/link/link.h"
+#include "common/base/vec.h"
 
 /* Where a device is sought if none is named: a private daemon has no history. */
 #define HISTORY_DEFAULT_DEVICE "unix:/run/perfd/perfd.sock"
@@ -15,7 +16,8 @@ bool captures_start(struct link *link, const char *name, const Perfd__Definition
 bool captures_stop(struct link *link, const char *name, struct error *err);
 bool captures_delete(struct link *link, const char *name, struct error *err);
 
-/* A NULL query asks for all. With a name, there is exactly one. Free the result with wire_free(). */
+/* A NULL query asks for all. With a name, there is exactly one. Free the result with wire_free().
+ */
 Perfd__Captures *captures_list(struct link *link, const Perfd__ListCaptures *query,
 			       struct error *err);
 

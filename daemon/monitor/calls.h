@@ -35,6 +35,7 @@ struct monitor {
 	struct scope scope;
 	struct launch launch;
 	int cgroup_fd;
+	struct spool_run *run; /* NULL but in a detached capture. */
 	VEC(struct cpu_rings) rings;
 };
 
@@ -62,6 +63,8 @@ bool catalog_open_tracefs(struct monitor *monitor, struct error *err);
 call_handler call_catalog;
 
 /* start.c */
+/* Whether the target cgroup has been made anew. Events are then opened on the new one. */
+bool cgroup_follow(struct monitor *monitor);
 call_handler call_start, call_take_command_output, call_release_command, call_check_targets;
 
 /* events.c */
@@ -79,6 +82,15 @@ call_handler call_open_rings;
 /* processes.c */
 call_handler call_list_processes, call_list_threads, call_describe_process, call_open_maps,
 	call_read_memory, call_read_syscall;
+
+/* spool_client.c */
+call_handler call_spool_list, call_spool_define, call_spool_stop, call_spool_delete,
+	call_spool_describe, call_spool_open;
+
+/* spool_run.c */
+call_handler call_spool_take_definition, call_spool_report, call_spool_new_segment,
+	call_spool_upkeep, call_spool_free_space, call_spool_claim_kept, call_spool_write_kept,
+	call_spool_settle_kept, call_spool_set_rate;
 
 /* code_files.c */
 call_handler call_open_code, call_open_jit_file;

@@ -7,6 +7,7 @@
 #include "common/base/io.h"
 #include "daemon/log.h"
 #include "daemon/monitor/calls.h"
+#include "daemon/monitor/spool_run.h"
 
 enum { AUTHENTICATION_TIMEOUT_MS = 10000 };
 
@@ -77,10 +78,13 @@ enum {
 	ONCE_LET_IN = BEFORE_START | AFTER_START,
 };
 
+enum caller { BY_ANY, BY_CLIENT, BY_DETACHED };
+
 static const struct {
 	call_handler *handler;
 	unsigned states;
 	size_t payload_size;
+	enum caller caller;
 } calls[CALL_COUNT] = {
 	[CALL_AUTHENTICATE] = { call_authenticate, AS_STRANGER },
 	[CALL_DESCRIBE] = { call_describe, ONCE_LET_IN },
@@ -102,7 +106,29 @@ static const struct {
 	[CALL_OPEN_JIT_FILE] = { call_open_jit_file, AFTER_START },
 	[CALL_READ_MEMORY] = { call_read_memory, AFTER_START },
 	[CALL_READ_SYSCALL] = { call_read_syscall, AFTER_START },
+	[CALL_SPOOL_LIST] = { call_spool_list, BEFORE_START, 0, BY_CLIENT },
+	[CALL_SPOOL_DEFINE] = { call_spool_define, BEFORE_START, sizeof(struct spool_definition),
+				BY_CLIENT },
+	[CALL_SPOOL_STOP] = { call_spool_stop, BEFORE_START, 0, BY_CLIENT },
+	[CALL_SPOOL_DELETE] = { call_spool_delete, BEFORE_START, 0, BY_CLIENT },
+	[CALL_SPOOL_DESCRIBE] = { call_spool_describe, BEFORE_START, 0, BY_CLIENT },
+	[CALL_SPOOL_OPEN] = { call_spool_open, BEFORE_START, 0, BY_CLIENT },
+	[CALL_SPOOL_TAKE_DEFINITION] = { call_spool_take_definition, BEFORE_START, 0, BY_DETACHED },
+	[CALL_SPOOL_REPORT] = { call_spool_report, ONCE_LET_IN, 0, BY_DETACHED },
+	[CALL_SPOOL_NEW_SEGMENT] = { call_spool_new_segment, AFTER_START, 0, BY_DETACHED },
+	[CALL_SPOOL_UPKEEP] = { call_spool_upkeep, AFTER_START, 0, BY_DETACHED },
+	[CALL_SPOOL_FREE_SPACE] = { call_spool_free_space, AFTER_START, 0, BY_DETACHED },
+	[CALL_SPOOL_CLAIM_KEPT] = { call_spool_claim_kept, AFTER_START, 0, BY_DETACHED },
+	[CALL_SPOOL_WRITE_KEPT] = { call_spool_write_kept, AFTER_START, 0, BY_DETACHED },
+	[CALL_SPOOL_SETTLE_KEPT] = { call_spool_settle_kept, AFTER_START, 0, BY_DETACHED },
+	[CALL_SPOOL_SET_RATE] = { call_spool_set_rate, AFTER_START, 0, BY_DETACHED },
 };
+
+static bool is_allowed(const struct monitor *monitor, uint32_t call)
+{
+	return call < CALL_COUNT && (calls[call].states & (1u << monitor->state)) &&
+	       calls[call].caller != (monitor->run ? BY_CLIENT : BY_DETACHED);
+}
 
 static bool receive(struct monitor *monitor, struct call *call, struct error *err)
 {
@@ -114,7 +140,7 @@ static bool receive(struct monitor *monitor, struct call *call, struct error *er
 		return error_set(err, "a client did not authenticate in time");
 	if (!channel_receive(&monitor->channel, request, sizeof *request, NULL))
 		return error_errno(err, "a worker sent a malformed request");
-	if (request->call >= CALL_COUNT || !(calls[request->call].states & (1u << monitor->state)))
+	if (!is_allowed(monitor, request->call))
 		return error_set(err, "a worker sent request %u out of order", request->call);
 	request->text[sizeof request->text - 1] = '\0';
 
@@ -143,6 +169,22 @@ static bool serve_one(struct monitor *monitor, struct error *err)
 	return served;
 }
 
+static bool serve(struct monitor *monitor, struct error *err)
+{
+	scope_init(&monitor->scope, monitor->peer);
+	while (serve_one(monitor, err))
+		continue;
+	launch_deinit(&monitor->launch);
+	scope_deinit(&monitor->scope);
+	rings_destroy(monitor);
+	close_fd(&monitor->cgroup_fd);
+	close_fd(&monitor->tracefs);
+	close_fd(&monitor->pending_fd);
+	close_fd(&monitor->channel.fd);
+	free(monitor->spec);
+	return err->code == EPIPE || err->code == ECONNRESET;
+}
+
 bool monitor_run(struct channel channel, const struct settings *settings, const struct peer *peer,
 		 pid_t worker, int pending_fd, struct error *err)
 {
@@ -156,16 +198,25 @@ bool monitor_run(struct channel channel, const struct settings *settings, const 
 		.cgroup_fd = -1,
 	};
 
-	scope_init(&monitor.scope, peer);
-	while (serve_one(&monitor, err))
-		continue;
-	launch_deinit(&monitor.launch);
-	scope_deinit(&monitor.scope);
-	rings_destroy(&monitor);
-	close_fd(&monitor.cgroup_fd);
-	close_fd(&monitor.tracefs);
-	close_fd(&monitor.pending_fd);
-	close_fd(&monitor.channel.fd);
-	free(monitor.spec);
-	return err->code == EPIPE || err->code == ECONNRESET;
+	return serve(&monitor, err);
+}
+
+bool monitor_run_detached(struct channel channel, const struct settings *settings,
+			  const struct peer *owner, pid_t worker, struct spool_run *run,
+			  struct error *err)
+{
+	struct monitor monitor = {
+		.channel = channel,
+		.settings = settings,
+		.peer = owner,
+		.worker = worker,
+		.pending_fd = -1,
+		.state = STATE_READY,
+		.tracefs = -1,
+		.cgroup_fd = -1,
+		.run = run,
+	};
+
+	device_read_facts(&monitor);
+	return serve(&monitor, err);
 }

@@ -13,3 +13,10 @@
  */
 bool monitor_run(struct channel channel, const struct settings *settings, const struct peer *peer,
 		 pid_t worker, int pending_fd, struct error *err);
+
+struct spool_run;
+
+/* The same for a detached capture, which has no client and acts as its owner. */
+bool monitor_run_detached(struct channel channel, const struct settings *settings,
+			  const struct peer *owner, pid_t worker, struct spool_run *run,
+			  struct error *err);

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -10,6 +11,7 @@
 #include "daemon/log.h"
 #include "daemon/monitor/calls.h"
 #include "daemon/monitor/scheduling.h"
+#include "daemon/monitor/spool_run.h"
 
 enum {
 	/* Beyond this, events on threads cost more to open and close than a filter does to run. */
@@ -46,6 +48,8 @@ static bool admit(struct monitor *monitor, struct capture_spec *spec, struct err
 
 	if (!is_well_formed(spec))
 		return error_code(err, EINVAL, "the request to start is malformed");
+	if (monitor->run && !spool_run_admit(monitor, err))
+		return false;
 	if (facts->own_processes_only && (is_wide || spec->target_kind == TARGET_COMMAND))
 		return error_code(err, EACCES,
 				  "permission denied: this daemon lets you profile only your own "
@@ -86,6 +90,21 @@ static bool open_cgroup(struct monitor *monitor, const char *name, struct error 
 		}
 	}
 	return error_code(err, ESRCH, "no such cgroup: %s", name);
+}
+
+bool cgroup_follow(struct monitor *monitor)
+{
+	int old = monitor->cgroup_fd;
+	struct stat before, now;
+
+	if (old < 0 || !open_cgroup(monitor, monitor->spec->text, NULL))
+		return false;
+
+	bool is_new = fstat(old, &before) < 0 || fstat(monitor->cgroup_fd, &now) < 0 ||
+		      before.st_ino != now.st_ino;
+
+	close(old);
+	return is_new;
 }
 
 static bool add_tasks(struct scope *scope, struct capture_spec *spec, uint64_t *threads,
@@ -138,7 +157,8 @@ static bool fix_scope(struct monitor *monitor, struct error *err)
 			return false;
 		spec->pids[spec->pid_count++] = (uint32_t)monitor->launch.pid;
 	}
-	if (!add_tasks(&monitor->scope, spec, &threads, err))
+	if (!add_tasks(&monitor->scope, spec, &threads, err) ||
+	    (monitor->run && !spool_run_check_targets(monitor, err)))
 		return false;
 	monitor->scope.descendants = spec->inherit;
 	monitor->scope.every_process =
@@ -170,6 +190,8 @@ static void log_start(const struct monitor *monitor)
 	const struct scope *scope = &monitor->scope;
 	AUTO(bytes_deinit) struct bytes line = { 0 };
 
+	if (monitor->run)
+		bytes_printf(&line, "capture %s of ", monitor->run->spool.name);
 	if (monitor->peer->access == PEER_NEEDS_TOKEN)
 		bytes_text(&line, "a client with the token");
 	else

@@ -251,7 +251,7 @@ static void after_drain(struct capture *capture)
 		capture->flushed_at = now;
 		if (pipeline->has_unread_losses)
 			pipeline_read_losses(pipeline);
-		if (!capture->spec.counting)
+		if (!capture->spec.counting && !capture->host.pipeline)
 			segment_writer_flush(&pipeline->writer);
 		command_output_poll(&capture->output);
 		attacher_search(&capture->attacher);
@@ -379,6 +379,7 @@ static bool build_pipeline(struct capture *capture, struct error *err)
 							      spec->target_kind == TARGET_SEARCH);
 	pipeline->writer = (struct segment_writer){ host->sink, files, PERFD__SEGMENT_HEAD__INIT,
 						    spec->clock, PERFD__LOSSES__INIT };
+	pipeline->writer.is_ageless = host->pipeline != NULL;
 	*files = (struct file_table){ host->monitor, .processes = &pipeline->tracker.table,
 				      .now = monotonic_ns() };
 	tracker_init(&pipeline->tracker, files, spec);
@@ -474,6 +475,8 @@ struct capture *capture_start(const struct capture_host *host, uint32_t request_
 	struct capture *capture = NEW(struct capture);
 
 	capture->host = *host;
+	if (host->pipeline)
+		*host->pipeline = &capture->pipeline;
 	capture->start = clone_start(start);
 	capture->end = (Perfd__End)PERFD__END__INIT;
 	capture->attacher.pipeline = capture->sleepers.pipeline = &capture->pipeline;
@@ -524,6 +527,21 @@ bool capture_send_counts(struct capture *capture, uint32_t request_id, struct er
 	SINK_SEND(capture->host.sink, request_id, COUNTS, counts, counts);
 	wire_free(counts);
 	return true;
+}
+
+bool capture_is_running(const struct capture *capture)
+{
+	return capture->phase == PHASE_RUNNING;
+}
+
+void capture_take_rates(struct capture *capture, const struct capture_spec *spec)
+{
+	for (uint32_t i = 0; i < capture->spec.event_count; i++) {
+		Perfd__Event *stated = capture->start->events[i];
+
+		stated->frequency = capture->spec.events[i].frequency = spec->events[i].frequency;
+		stated->period = capture->spec.events[i].period = spec->events[i].period;
+	}
 }
 
 bool capture_is_busy(const struct capture *capture)

@@ -13,6 +13,11 @@ struct capture_host {
 	/* Called when capture_is_busy() may have become false. */
 	void (*ready)(void *context);
 	void *context;
+	/*
+	 * If set, it is given the pipeline before anything is sent. The host then decides when
+	 * batches are sent and when segments end.
+	 */
+	struct pipeline **pipeline;
 };
 
 struct capture;
@@ -26,6 +31,11 @@ void capture_stop(struct capture *capture, uint32_t request_id);
 bool capture_fetch(struct capture *capture, uint32_t request_id, const Perfd__Fetch *fetch,
 		   struct error *err);
 bool capture_send_counts(struct capture *capture, uint32_t request_id, struct error *err);
+
+/* Whether it has not yet begun to end. */
+bool capture_is_running(const struct capture *capture);
+/* Takes the rates at which the monitor now opens events. The next head will state them. */
+void capture_take_rates(struct capture *capture, const struct capture_spec *spec);
 
 /* While this holds, further requests must wait. */
 bool capture_is_busy(const struct capture *capture);

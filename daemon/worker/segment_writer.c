@@ -175,6 +175,7 @@ void segment_writer_begin(struct segment_writer *writer)
 	clear_batch(writer);
 	map_deinit(&writer->mapping_numbers);
 	writer->thread_count = 0;
+	writer->segment_is_due = false;
 	writer->began_at = monotonic_ns();
 	writer->losses_sent = writer->losses;
 	head->sequence = writer->serial++;
@@ -189,8 +190,9 @@ void segment_writer_flush(struct segment_writer *writer)
 	size_t entries =
 		trie_count(&writer->nodes) + writer->mapping_numbers.count + writer->thread_count;
 
-	if (entries > SEGMENT_ENTRIES_MAX ||
-	    (entries && monotonic_ns() - writer->began_at > SEGMENT_AGE_MAX_NS))
+	if (entries > SEGMENT_ENTRIES_MAX || writer->segment_is_due ||
+	    (entries && !writer->is_ageless &&
+	     monotonic_ns() - writer->began_at > SEGMENT_AGE_MAX_NS))
 		segment_writer_begin(writer);
 	else
 		send_batch(writer);
@@ -209,7 +211,7 @@ static ProtobufCBinaryData copy_text(const char *text)
 uint32_t segment_writer_thread(struct segment_writer *writer, struct thread *thread)
 {
 	struct thread_state *state = thread_state(thread);
-	const struct process *process = thread->process;
+	struct process *process = thread->process;
 
 	if (LIKELY(state->stated_in == writer->serial))
 		return state->number;
@@ -221,6 +223,8 @@ uint32_t segment_writer_thread(struct segment_writer *writer, struct thread *thr
 	message.generation = process->generation;
 	message.name = copy_text(*thread->name ? thread->name : process->name);
 	message.process_name = copy_text(process->name);
+	if (process_state(process)->cgroup)
+		message.cgroup = copy_text(process_state(process)->cgroup);
 	vec_push(&writer->new_threads, xmemdup(&message, sizeof message));
 	state->stated_in = writer->serial;
 	state->last_stack.count = 0;

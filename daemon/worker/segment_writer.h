@@ -18,6 +18,8 @@ struct segment_writer {
 	int32_t clock;
 	Perfd__Losses losses;
 	uint64_t samples;
+	bool is_ageless; /* No segment ends for its age alone. */
+	bool segment_is_due; /* Set this to have the next flush begin one. */
 
 	/* The segment. */
 	uint64_t serial; /* Its sequence number plus one; 0 before the first. */

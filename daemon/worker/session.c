@@ -7,12 +7,14 @@
 #include "daemon/worker/capture.h"
 #include "daemon/worker/device_queries.h"
 #include "daemon/worker/link.h"
+#include "daemon/worker/spool/requests.h"
 
 struct session {
 	struct event_base *base;
 	struct link link;
 	struct monitor_client monitor;
 	bool greeted;
+	bool has_asked_to_start;
 	struct capture *capture;
 };
 
@@ -42,7 +44,7 @@ static bool authenticate(struct session *session, const Perfd__Hello *hello, str
 
 static void greet(struct session *session, const Perfd__Request *request)
 {
-	static char *capabilities[] = { WIRE_CAPABILITY_ZSTD };
+	static char *capabilities[] = { WIRE_CAPABILITY_ZSTD, "history" };
 	Perfd__Hello answer = PERFD__HELLO__INIT;
 	struct error err = { EINVAL, "the first request must be Hello" };
 
@@ -73,6 +75,7 @@ static bool start(struct session *session, const Perfd__Request *request, struct
 
 	if (session->capture)
 		return error_code(err, EINVAL, "this connection has had its one capture");
+	session->has_asked_to_start = true;
 	session->capture = capture_start(&host, request->id, request->start, err);
 	return session->capture != NULL;
 }
@@ -120,6 +123,15 @@ static bool handle(struct session *session, const Perfd__Request *request, struc
 	case PERFD__REQUEST__KIND_FETCH:
 	case PERFD__REQUEST__KIND_READ_COUNTS:
 		return control(session->capture, request, err);
+	case PERFD__REQUEST__KIND_START_CAPTURE:
+	case PERFD__REQUEST__KIND_STOP_CAPTURE:
+	case PERFD__REQUEST__KIND_DELETE_CAPTURE:
+	case PERFD__REQUEST__KIND_LIST_CAPTURES:
+	case PERFD__REQUEST__KIND_READ_SPOOL:
+		if (session->has_asked_to_start)
+			return error_code(err, EINVAL,
+					  "history needs a connection without a Start");
+		return spool_answer(monitor, sink, request, err);
 	default:
 		return error_code(err, EINVAL, "this perfd (%s) does not know that request",
 				  PERFD_VERSION);

@@ -23,7 +23,8 @@ struct process_state {
 
 	uint32_t uid;
 	uint32_t inner_pid;
-	char *program; /* NULL until surveyed. */
+	char *program; /* NULL until surveyed, as is the next. */
+	char *cgroup;
 
 	bool is_in_exec; /* The old program is gone, and the new one has not been seen to run. */
 

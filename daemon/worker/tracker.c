@@ -12,6 +12,7 @@ static void free_process_state(void *extra)
 	struct process_state *state = extra;
 
 	free(state->program);
+	free(state->cgroup);
 	free(state);
 }
 
@@ -273,6 +274,8 @@ static void take_facts(struct tracker *tracker, struct process *process,
 	state->inner_pid = survey->facts.inner_pid;
 	free(state->program);
 	state->program = xstrdup(survey->facts.program);
+	free(state->cgroup);
+	state->cgroup = xstrdup(survey->facts.cgroup);
 	while (cursor_copy(&threads, &listed, sizeof listed)) {
 		struct thread *thread =
 			process_table_thread(&tracker->table, process->pid, listed.tid);

@@ -5,6 +5,7 @@
 
 #include "daemon/worker/sandbox.h"
 #include "daemon/worker/session.h"
+#include "daemon/worker/spool/detached.h"
 
 /* The sanitizers open files and trace threads to make their reports. */
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
@@ -49,9 +50,12 @@ bool worker_run(const struct connection *connection, struct channel channel, pid
 	tune_process();
 
 	bool served = sandbox_drop_privileges(monitor, err) &&
-		      (!FILTERS_CALLS || sandbox_filter_calls(err)) &&
-		      session_run(base, connection, channel, err);
+		      (!FILTERS_CALLS || sandbox_filter_calls(err));
 
+	if (served && connection)
+		served = session_run(base, connection, channel, err);
+	else if (served)
+		detached_run(base, channel);
 	event_base_free(base);
 	return served;
 }

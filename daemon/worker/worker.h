@@ -4,6 +4,6 @@
 #include "daemon/channel.h"
 #include "daemon/connection.h"
 
-/* Enters the sandbox, and serves the client until it goes. */
+/* Enters the sandbox, and serves the client until it goes. With none, runs a detached capture. */
 bool worker_run(const struct connection *connection, struct channel channel, pid_t monitor,
 		struct error *err);

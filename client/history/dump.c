@@ -1,0 +1,305 @@
+#include "client/history/dump.h"
+
+#include <errno.h>
+
+#include "client/events/catalog.h"
+#include "client/perfdata/writer.h"
+#include "client/profile/when.h"
+#include "client/record/head_info.h"
+#include "client/record/transcriber.h"
+#include "common/base/clock.h"
+#include "common/base/text.h"
+#include "common/wire/framing.h"
+
+#define CHECKPOINT_INTERVAL_NS (250 * NS_PER_MS)
+
+struct history_dump {
+	struct history *history;
+	const struct history_dump_options *options;
+	struct symbolizer *symbolizer;
+	struct perfdata_writer *writer;
+	struct perfdata_info info;
+	struct sampled_files files;
+	struct transcriber transcriber;
+	struct recording_summary summary;
+
+	bool follows;
+	bool is_writing; /* From the first record on. */
+	char *boot_id;
+	size_t files_fetched;
+	uint64_t rate; /* Of the segment, as a hash. */
+	uint64_t sampled_rate;
+	bool has_several_rates;
+	uint64_t first_time;
+	uint64_t checkpoint_ns;
+};
+
+/* The kernel of each boot after the first is known by another spelling of the path. */
+static void name_kernel(const struct history_dump *dump, struct mmap_record *mmap)
+{
+	size_t i = dump->files.all.count;
+
+	while (i > 0 && dump->files.all.items[i - 1]->kind != CODE_KERNEL)
+		i--;
+	if (i > 0 && !text_equal(dump->files.all.items[i - 1]->entry->path, PERFDATA_KERNEL_PATH))
+		mmap->path = dump->files.all.items[i - 1]->entry->path;
+}
+
+static bool write_record(void *context, const struct perfdata_entry *entry, struct error *err)
+{
+	struct history_dump *dump = context;
+	const struct record *record = &entry->record;
+	struct perfdata_entry kernel;
+
+	if (record->header.type == RECORD_MMAP &&
+	    text_after(record->mmap.path, PERFDATA_KERNEL_PATH)) {
+		kernel = *entry;
+		name_kernel(dump, &kernel.record.mmap);
+		entry = &kernel;
+	}
+	if (record->header.type == RECORD_SAMPLE) {
+		dump->has_several_rates |= dump->first_time && dump->rate != dump->sampled_rate;
+		dump->sampled_rate = dump->rate;
+		dump->first_time =
+			dump->first_time ? MIN(dump->first_time, record->time) : record->time;
+		dump->summary.duration_ns =
+			MAX(dump->summary.duration_ns, record->time - dump->first_time);
+	}
+	if (!dump->is_writing && !perfdata_writer_start(dump->writer, &dump->info, err))
+		return false;
+	dump->is_writing = true;
+	return perfdata_writer_write(dump->writer, entry, err);
+}
+
+static bool add_tracepoint(struct tracing *tracing, const Perfd__Event *event,
+			   const Perfd__Entries *entries, struct error *err)
+{
+	AUTO_FREE char *system = xstrndup(event->name, strcspn(event->name, ":"));
+	AUTO_FREE char *format = entries_text(entries, "format");
+
+	if (!tracing->header_page)
+		tracing->header_page = entries_text(entries, "header_page");
+	if (!tracing->header_event)
+		tracing->header_event = entries_text(entries, "header_event");
+	return !format || tracing_add(tracing, system, format, strlen(format), err) ||
+	       error_prefix(err, "the format of %s", event->name);
+}
+
+static bool add_tracepoints(struct tracing *tracing, const Perfd__SegmentHead *head,
+			    const Perfd__Entries *const *formats, struct error *err)
+{
+	tracing->long_size =
+		head->arch == PERFD__ARCH__ARCH_X86 || head->arch == PERFD__ARCH__ARCH_ARM ? 4 : 8;
+	for (size_t i = 0; i < head->n_events; i++) {
+		if (formats[i] && !add_tracepoint(tracing, head->events[i], formats[i], err))
+			return false;
+	}
+	return true;
+}
+
+static bool has_same_events(const struct perfdata_info *info, const Perfd__SegmentHead *head)
+{
+	AUTO(perfdata_info_deinit) struct perfdata_info other = { 0 };
+
+	if (head->n_events != info->events.count)
+		return false;
+	head_to_info(head, &other);
+	for (size_t i = 0; i < head->n_events; i++) {
+		const struct perfdata_attr *a = &info->events.items[i]->attr;
+		const struct perfdata_attr *b = &other.events.items[i]->attr;
+
+		if (a->type != b->type || a->config != b->config ||
+		    a->sample_type != b->sample_type || a->register_mask != b->register_mask)
+			return false;
+	}
+	return true;
+}
+
+static void add_notes(struct history_dump *dump)
+{
+	const Perfd__Capture *capture = history_capture(dump->history);
+	const Perfd__Start *start = capture->definition ? capture->definition->start : NULL;
+
+	for (char *const *word = dump->options->command_line; word && *word; word++)
+		vec_push(&dump->info.command_line, xstrdup(*word));
+	perfdata_set_meta(&dump->info, "system_wide_collection",
+			  start && start->target && start->target->system_wide ? "true" : "false");
+	perfdata_set_meta(&dump->info, "perfd_capture", capture->name);
+}
+
+/* The file's events are those of the first segment that has something for it. */
+static void start_afresh(struct history_dump *dump)
+{
+	transcriber_deinit(&dump->transcriber);
+	perfdata_info_deinit(&dump->info);
+	dump->info = (struct perfdata_info){ 0 };
+	transcriber_init(&dump->transcriber, &dump->files, &dump->summary, write_record, dump);
+	add_notes(dump);
+}
+
+static void forget_kernel(struct mirror *mirror)
+{
+	address_space_deinit(&mirror->kernel);
+	mirror->kernel = (struct address_space){ 0 };
+	mirror->has_kernel = false;
+}
+
+static bool take_head(void *context, const Perfd__SegmentHead *head,
+		      const Perfd__Entries *const *formats, struct error *err)
+{
+	struct history_dump *dump = context;
+	char when[WHEN_TEXT_SIZE];
+
+	if (!dump->is_writing) {
+		start_afresh(dump);
+		if (!add_tracepoints(&dump->info.tracing, head, formats, err))
+			return false;
+	} else if (!has_same_events(&dump->info, head)) {
+		return error_code(err, EXDEV,
+				  "the capture's events changed at %s, and one file cannot hold "
+				  "both; dump the rest with --since",
+				  when_format(head->wall_ns, when));
+	} else if (!text_equal(dump->boot_id, head->boot_id)) {
+		forget_kernel(&dump->transcriber.mirror);
+	}
+	free(dump->boot_id);
+	dump->boot_id = xstrdup(head->boot_id);
+	dump->rate = 0;
+	for (size_t i = 0; i < head->n_events; i++)
+		dump->rate = hash_pair(
+			dump->rate, hash_pair(head->events[i]->frequency, head->events[i]->period));
+	return transcriber_head(&dump->transcriber, head, err);
+}
+
+static bool take_batch(void *context, const Perfd__Batch *batch, struct error *err)
+{
+	return transcriber_batch(&((struct history_dump *)context)->transcriber, batch, err);
+}
+
+struct history_dump *history_dump_begin(struct history *history,
+					const struct history_window *window,
+					const struct history_dump_options *options,
+					struct error *err)
+{
+	struct history_dump *dump = NEW(struct history_dump);
+
+	dump->history = history;
+	dump->options = options;
+	dump->follows = window->follow;
+	if (!(dump->symbolizer = symbolizer_new(&options->symbols, err)) ||
+	    !(dump->writer = perfdata_writer_open(
+		      options->path, window->follow ? REPLACE_AT_START : REPLACE_AT_FINISH, err))) {
+		history_dump_free(dump);
+		return NULL;
+	}
+	/* It would fetch from a live capture, so this module chooses the files to be named. */
+	dump->files =
+		(struct sampled_files){ &dump->info, dump->symbolizer, .without_names = true };
+	history_begin(history, window,
+		      &(struct history_handler){ take_head, take_batch, dump, dump->symbolizer });
+	return dump;
+}
+
+static bool is_in_kernel(const struct sampled_file *file)
+{
+	return file->kind == CODE_KERNEL || file->kind == CODE_MODULE;
+}
+
+static void want_names(struct history_dump *dump)
+{
+	MAP_FOR_EACH (slot, &dump->files.by_dso) {
+		struct sampled_file *file = slot->value;
+
+		if (file->entry && !dump->options->no_symbols &&
+		    !(is_in_kernel(file) && dump->options->no_kernel_symbols))
+			file->dso = symbolizer_dso_at(dump->symbolizer, (uint32_t)slot->key);
+	}
+}
+
+/* Symbols that the host has from earlier in a boot prove too old only when they are asked. */
+static void try_kernel_names(const struct history_dump *dump)
+{
+	VEC_FOR_EACH (each, &dump->files.all) {
+		const struct sampled_file *file = *each;
+
+		if (!file->dso || !is_in_kernel(file))
+			continue;
+		MAP_FOR_EACH (slot, &file->places)
+			dso_find_symbol(file->dso, dso_vaddr(file->dso, &file->extent,
+							     file->extent.start + slot->key));
+	}
+}
+
+/* As soon as a file is sampled: its copy goes when its segments do. */
+static void fetch_new_files(struct history_dump *dump)
+{
+	if (dump->files_fetched < dump->files.all.count)
+		want_names(dump);
+	for (; dump->files_fetched < dump->files.all.count; dump->files_fetched++) {
+		struct dso *dso = dump->files.all.items[dump->files_fetched]->dso;
+
+		if (dso && !history_fetch(dump->history, dso))
+			return;
+	}
+}
+
+enum history_status history_dump_step(struct history_dump *dump, struct error *err)
+{
+	enum history_status status = history_step(dump->history, err);
+	const struct history_progress *progress = history_progress(dump->history);
+	uint64_t now = monotonic_ns();
+
+	if (status != HISTORY_FAILED)
+		fetch_new_files(dump);
+	dump->summary.wire_bytes = progress->bytes_read;
+	dump->summary.fetched_bytes = progress->fetched_bytes;
+	if (status == HISTORY_FAILED || !dump->follows || !dump->is_writing ||
+	    (status == HISTORY_MORE && now - dump->checkpoint_ns < CHECKPOINT_INTERVAL_NS))
+		return status;
+	dump->checkpoint_ns = now;
+	return perfdata_writer_checkpoint(dump->writer, err) ? status : HISTORY_FAILED;
+}
+
+bool history_dump_finish(struct history_dump *dump, struct error *err)
+{
+	if (!dump->summary.samples)
+		return error_code(err, ENODATA, "capture '%s' has no samples in that window",
+				  history_capture(dump->history)->name);
+	fetch_new_files(dump);
+	try_kernel_names(dump);
+	dump->files_fetched = 0;
+	fetch_new_files(dump);
+	dump->files.without_names = dump->options->no_symbols;
+	sampled_files_embed_names(&dump->files, &dump->summary);
+	if (!perfdata_writer_finish(dump->writer, err))
+		return false;
+	dump->summary.file_bytes = perfdata_writer_size(dump->writer);
+	dump->summary.fetched_bytes = history_progress(dump->history)->fetched_bytes;
+	return true;
+}
+
+const struct recording_summary *history_dump_summary(const struct history_dump *dump)
+{
+	return &dump->summary;
+}
+
+bool history_dump_has_several_rates(const struct history_dump *dump)
+{
+	return dump->has_several_rates;
+}
+
+void history_dump_free(struct history_dump *dump)
+{
+	if (!dump)
+		return;
+	if (dump->writer)
+		perfdata_writer_free(dump->writer);
+	transcriber_deinit(&dump->transcriber);
+	sampled_files_deinit(&dump->files);
+	perfdata_info_deinit(&dump->info);
+	if (dump->symbolizer)
+		symbolizer_free(dump->symbolizer);
+	recording_summary_deinit(&dump->summary);
+	free(dump->boot_id);
+	free(dump);
+}

@@ -1,0 +1,25 @@
+/* Cuts a stored batch down to the rows of a window, and puts them on the wall clock. */
+#pragma once
+
+#include "client/history/captures.h"
+#include "common/base/map.h"
+#include "common/base/text.h"
+
+/* For one segment. Set the first two, and zero the rest. */
+struct segment_clip {
+	size_t event_count;
+	uint64_t wall_offset;
+	u32_vec pids; /* Of each thread. */
+	struct map unstated; /* By pid, the Detail of a dropped row that listed mappings. */
+};
+
+/*
+ * Keeps the rows whose time plus `wall_offset` lies in the range, and all table entries. The batch
+ * must be an unpacked one. Fails if its columns differ in length.
+ */
+bool segment_clip_batch(struct segment_clip *clip, Perfd__Batch *batch, struct time_range range,
+			struct error *err);
+void segment_clip_deinit(struct segment_clip *clip);
+
+/* Adds to `sum` what each count has grown by from `before` to `now`. */
+void losses_add_growth(Perfd__Losses *sum, const Perfd__Losses *before, const Perfd__Losses *now);

@@ -1,0 +1,41 @@
+#include "daemon/worker/spool/reopen.h"
+
+void pipeline_close_events(struct pipeline *pipeline)
+{
+	struct event_set *set = &pipeline->events;
+
+	pipeline_read_losses(pipeline);
+
+	struct open_event past = { .fd = -1, .cpu = -1, .lost = event_set_lost_samples(set) };
+
+	event_set_truncate(set, 0);
+	vec_push(&set->events, past);
+	pipeline_drain(pipeline, true);
+	map_deinit(&set->slots_by_id);
+}
+
+static void cover_thread(struct pipeline *pipeline, struct thread *thread)
+{
+	const struct capture_spec *spec = pipeline->spec;
+	struct thread_state *state = thread_state(thread);
+	bool is_target = state->is_target || process_state(thread->process)->is_target;
+	struct error err;
+
+	map_deinit(&state->sources);
+	if (!spec->per_cpu && !state->has_exited)
+		event_set_add_thread(&pipeline->events, thread->process->pid, thread->tid,
+				     !is_target, &err);
+}
+
+void pipeline_reopen_events(struct pipeline *pipeline)
+{
+	struct error err;
+
+	/* What fails now, as on a cgroup that has gone, the capture's upkeep tries again. */
+	if (pipeline->spec->per_cpu)
+		event_set_cover_cpus(&pipeline->events, &err);
+	MAP_FOR_EACH (slot, &pipeline->tracker.table.threads)
+		cover_thread(pipeline, slot->value);
+	pipeline->events_overlap = !pipeline->spec->per_cpu;
+	tracker_note_lost_records(&pipeline->tracker);
+}

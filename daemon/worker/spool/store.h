@@ -1,0 +1,72 @@
+/*
+ * The sink of a detached capture. It encodes the stream, cuts it into pieces, and hands those to a
+ * thread that writes them. Times here are on the samples' clock, which is CLOCK_BOOTTIME.
+ */
+#pragma once
+
+#include "common/wire/framing.h"
+#include "daemon/worker/pipeline.h"
+#include "daemon/worker/spool/disk.h"
+#include "daemon/worker/spool/tracepoints.h"
+
+struct store_owner {
+	/* The capture has sent its End, and the last piece is on its way. */
+	void (*ended)(void *context, const Perfd__End *end);
+	/* After each cut. The time is that used by the worker and its monitor. */
+	void (*kept_up)(void *context, uint64_t cpu_ns, bool cgroup_is_new);
+	/* store_is_busy() may have become false. */
+	void (*progress)(void *context);
+	void *context;
+};
+
+/* What has been counted in a run, up to some piece. */
+struct store_totals {
+	uint64_t time;
+	uint64_t samples;
+	uint64_t lost;
+	uint64_t cpu_ns;
+};
+
+struct store {
+	struct sink sink;
+	struct store_owner owner;
+	const Perfd__Definition *definition;
+	const struct tracepoints *tracepoints;
+	struct pipeline *pipeline; /* To be set before the first batch. */
+	struct job_queue *queue;
+	struct disk disk; /* The queue's. */
+	struct keeper keeper;
+	size_t queued_writes;
+	size_t queued_bytes;
+	uint64_t monitor_cpu_ns;
+	int64_t wall_offset;
+	char *kernel_name;
+	uint64_t kept_modules_hash;
+
+	/* The segment. */
+	uint64_t serial;
+	struct wire_encoder encoder;
+	uint64_t frequency;
+	uint64_t size;
+	bool is_broken;
+	struct store_totals at_segment;
+
+	/* The piece. */
+	struct bytes stream;
+	struct disk_write write;
+	struct store_totals at_piece;
+	struct store_totals totals;
+};
+
+/* Set the owner, the definition and the tracepoints first. Deinit it even if this fails. */
+bool store_init(struct store *store, struct event_base *base, struct monitor_client *monitor,
+		struct error *err);
+/* Before the capture is freed. */
+void store_deinit(struct store *store);
+
+/*
+ * Stores the stream so far, which has all samples up to `time`, and begins a new segment if that is
+ * due. A piece without samples is written only now and then, unless `is_urgent`.
+ */
+void store_cut(struct store *store, uint64_t time, bool is_urgent);
+bool store_is_busy(const struct store *store);
