@@ -1,0 +1,271 @@
+/* perfc top: the hottest functions, live. */
+#include <fcntl.h>
+#include <inttypes.h>
+#include <locale.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include "client/cli/device_command.h"
+#include "client/top/view.h"
+#include "client/top/watch.h"
+#include "common/base/clock.h"
+#include "common/base/io.h"
+
+/* Also how soon a new size of the window is noticed. */
+#define TICK_MS 100
+#define NOTICE_NS (5 * NS_PER_SECOND)
+#define SUMMARY_ROWS 10
+
+struct top {
+	struct watch watch;
+	struct view view;
+	struct terminal terminal;
+	struct screen_size size;
+	int signal_fd;
+	bool is_paused;
+	bool is_stale;
+	bool has_quit;
+	char *notice;
+	uint64_t notice_until_ns;
+};
+
+#define FIELD(name) offsetof(struct watch_options, name)
+
+static const struct option_spec view_specs[] = {
+	{ "--interval", "TIME", option_duration, FIELD(interval_ns),
+	  "how often the view is brought up to date (default: 1s)" },
+	{ 0 },
+};
+
+static const struct option_group groups[] = {
+	{ "Target", target_option_specs, FIELD(target) },
+	{ "View", view_specs, 0 },
+	{ "Event", event_option_specs, FIELD(events) },
+	{ NULL, event_sampling_option_specs, FIELD(events) },
+	{ "Sampling", sampling_option_specs, FIELD(sampling) },
+	{ "Filters, applied on the device", sampling_filter_option_specs, FIELD(sampling) },
+	{ "Symbols", symbol_option_specs, FIELD(symbols) },
+	{ 0 },
+};
+
+static void take_notice(void *context, const char *message)
+{
+	struct top *top = context;
+
+	if (!top->terminal.is_taken) {
+		say("%s", message);
+		return;
+	}
+	free(top->notice);
+	top->notice = xstrdup(message);
+	top->notice_until_ns = monotonic_ns() + NOTICE_NS;
+	top->is_stale = true;
+}
+
+static void draw(struct top *top)
+{
+	const struct watch *watch = &top->watch;
+	AUTO(bytes_deinit) struct bytes lines = { 0 };
+	AUTO_FREE char *title = xasprintf(
+		"%s%s on %s: %" PRIu64 " samples/s, %" PRIu64 " in all, %" PRIu64 " lost%s",
+		top->is_paused ? "PAUSED  " : "", watch->capture.events.events.items[0]->name,
+		link_device(watch->capture.link)->hostname, watch->samples_per_second,
+		watch->samples, stack_tally_lost(watch->tally),
+		watch->awaited.count ? ", fetching files" : "");
+
+	view_draw(&top->view, &watch->heat, title,
+		  monotonic_ns() < top->notice_until_ns ? top->notice : NULL, top->size, &lines);
+	terminal_show(&top->terminal, &lines);
+	top->is_stale = false;
+}
+
+static void toggle_pause(struct top *top)
+{
+	struct error err;
+
+	if (!live_capture_set_paused(&top->watch.capture, !top->is_paused, &err)) {
+		take_notice(top, err.text);
+		return;
+	}
+	top->is_paused = !top->is_paused;
+	top->watch.updated_ns = monotonic_ns();
+}
+
+static void suspend(struct top *top)
+{
+	terminal_release(&top->terminal);
+	kill(0, SIGTSTP);
+	top->has_quit = !terminal_take(&top->terminal, NULL);
+}
+
+static void read_keys(struct top *top)
+{
+	top->has_quit = !terminal_read(&top->terminal);
+	for (int key; (key = terminal_next_key(&top->terminal)) != KEY_NONE;) {
+		top->notice_until_ns = 0;
+		top->is_stale = true;
+		if (key == 'q' || key == KEY_CONTROL('\\'))
+			top->has_quit = true;
+		else if (key == 'p' || key == ' ')
+			toggle_pause(top);
+		else if (key == 'z')
+			heat_deinit(&top->watch.heat);
+		else if (key == KEY_CONTROL('Z'))
+			suspend(top);
+		else if (key == KEY_CONTROL('L'))
+			terminal_invalidate(&top->terminal);
+		else
+			view_press(&top->view, &top->watch.heat, key);
+	}
+}
+
+static void refresh(struct top *top)
+{
+	struct screen_size size = terminal_size(&top->terminal);
+
+	if (size.columns != top->size.columns || size.rows != top->size.rows) {
+		top->size = size;
+		terminal_invalidate(&top->terminal);
+		top->is_stale = true;
+	}
+	if (!top->is_paused && watch_is_due(&top->watch)) {
+		watch_update(&top->watch);
+		top->is_stale = true;
+	}
+	if (top->is_stale)
+		draw(top);
+}
+
+static void follow(struct top *top)
+{
+	struct live_capture *capture = &top->watch.capture;
+
+	while (!top->has_quit && !interrupts_count() && !capture->is_disconnected &&
+	       (!capture->has_ended || fetcher_is_busy(&top->watch.fetcher))) {
+		struct pollfd fds[2 + LINK_POLL_FDS] = { { top->terminal.input, POLLIN },
+							 { top->signal_fd, POLLIN } };
+
+		refresh(top);
+		poll(fds, ARRAY_SIZE(fds),
+		     poll_timeout_min(TICK_MS, live_capture_poll(capture, fds + 2)));
+		live_capture_pump(capture, 0);
+		if (fds[0].revents)
+			read_keys(top);
+	}
+}
+
+/* A command must neither take the keys nor write over the view. */
+static bool start_apart_from_terminal(struct top *top, struct error *err)
+{
+	AUTO_CLOSE int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
+	int saved[STDERR_FILENO + 1];
+	bool started;
+
+	for (int fd = 0; fd <= STDERR_FILENO; fd++) {
+		saved[fd] = isatty(fd) ? fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1) : -1;
+		if (saved[fd] >= 0)
+			dup2(nothing, fd);
+	}
+	started = watch_start(&top->watch, err);
+	for (int fd = 0; fd <= STDERR_FILENO; fd++) {
+		if (saved[fd] >= 0)
+			dup2(saved[fd], fd);
+		close_fd(&saved[fd]);
+	}
+	return started;
+}
+
+/* The alternate screen goes with the view, so the last of it is left on the ordinary one. */
+static int conclude(struct top *top)
+{
+	struct live_capture *capture = &top->watch.capture;
+	AUTO(bytes_deinit) struct bytes lines = { 0 };
+	int exit_code;
+
+	watch_update(&top->watch);
+	view_summarize(&top->watch.heat, (struct screen_size){ top->size.columns, SUMMARY_ROWS },
+		       &lines);
+	write_full(STDOUT_FILENO, lines.data, lines.size);
+	if (top->has_quit || interrupts_count())
+		return EXIT_DONE;
+	if (capture->has_fault)
+		return fail(&capture->fault);
+	if (live_capture_command_exited(capture, &exit_code) && exit_code)
+		say("%s ended with exit code %d", capture->target->command[0], exit_code);
+	else if (capture->reason == PERFD__END__REASON__REASON_TARGET_EXITED)
+		say("the target has exited");
+	return EXIT_DONE;
+}
+
+static int show(struct top *top, const struct transport_options *where,
+		const struct watch_options *options)
+{
+	struct capture_listener listener = { .notice = take_notice, .context = top };
+	struct error err;
+	bool started;
+
+	top->signal_fd = interrupts_catch();
+	if (!watch_connect(&top->watch, where, options, &listener, &err) ||
+	    !terminal_take(&top->terminal, &err))
+		return fail(&err);
+	top->size = terminal_size(&top->terminal);
+	top->is_stale = true;
+	started = start_apart_from_terminal(top, &err);
+	if (started)
+		follow(top);
+	terminal_release(&top->terminal);
+	return started ? conclude(top) : fail(&err);
+}
+
+static bool check_options(const struct watch_options *options, const char *device,
+			  struct error *err)
+{
+	const char *kind = getenv("TERM");
+
+	if (options->interval_ns < TICK_MS * NS_PER_MS || options->interval_ns > 60 * NS_PER_SECOND)
+		return error_set(err, "--interval must lie between 100ms and 1m");
+	if (options->sampling.no_unwind)
+		return error_set(err, "--no-unwind keeps stacks for later, and top keeps nothing");
+	if (!event_options_check(&options->events, err) ||
+	    !sampling_options_check(&options->sampling, err) ||
+	    !target_options_check(&options->target, device, err))
+		return false;
+	return (isatty(STDIN_FILENO) && isatty(STDOUT_FILENO) &&
+		!(kind && text_equal(kind, "dumb"))) ||
+	       error_set(err, "top needs a terminal; in a script, use 'perfc record' and 'report'");
+}
+
+static int top_run(void *parsed, const struct invocation *invocation)
+{
+	struct watch_options *options = parsed;
+	struct top top = { .terminal = { STDIN_FILENO, STDOUT_FILENO } };
+	struct transport_options where;
+	struct error err;
+	int code = device_options(invocation, &where);
+
+	if (code != EXIT_DONE)
+		return code;
+	if (invocation->operands.count)
+		options->target.command = invocation->operands.items;
+	if (!check_options(options, where.device, &err))
+		return fail_usage(invocation, "%s", err.text);
+	setlocale(LC_CTYPE, "");
+	where.notice = take_notice;
+	where.context = &top;
+	code = show(&top, &where, options);
+	watch_deinit(&top.watch);
+	view_deinit(&top.view);
+	free(top.notice);
+	return code;
+}
+
+const struct command command_top = {
+	.name = "top",
+	.operands = "[[--] COMMAND [ARGUMENT]...]",
+	.summary = "Show the hottest functions and their callers, live",
+	.options = groups,
+	.options_size = sizeof(struct watch_options),
+	.defaults = &(const struct watch_options){ .interval_ns = NS_PER_SECOND },
+	.runs_command = true,
+	.run = top_run,
+};

@@ -1,0 +1,118 @@
+"""perfc top, in a real terminal."""
+import os
+import re
+import shlex
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+
+from tests.harness import PERFC, children_of, perfc, run, start_ready, wait_for, workload
+
+
+class Terminal:
+    """A tmux server of its own, with a shell that runs top and notes the modes around it."""
+
+    def tmux(self, *words, **how):
+        return run("tmux", "-u", "-S", "tmux.sock", "-f", "/dev/null", *words, **how).stdout
+
+    def top(self, *arguments):
+        command = shlex.join(map(str, [PERFC, "top", "-e", "cpu-clock", "-f", "4000",
+                                       "--interval", "100ms", *arguments]))
+        self.tmux("new-session", "-d", "-x", "100", "-y", "20", "sh", "-c",
+                  f"trap : INT; echo before; stty -g >modes; LC_ALL=C.UTF-8 {command}; code=$?; "
+                  "stty -g >>modes; echo exit $code; read line")
+
+    def screen(self):
+        return self.tmux("capture-pane", "-p")
+
+    def shows(self, pattern):
+        try:
+            return wait_for(lambda: re.search(pattern, self.screen(), re.M), pattern)
+        except AssertionError as error:
+            raise AssertionError(self.screen()) from error
+
+    def press(self, *keys):
+        self.tmux("send-keys", *keys)
+
+    def ask(self, variables):
+        return self.tmux("display-message", "-p", variables).strip()
+
+    def assert_restored(self, code=0):
+        self.shows(f"^exit {code}")
+        before, after = Path("modes").read_text().split()
+        assert before == after
+        assert self.ask("#{alternate_on} #{cursor_flag} #{wrap_flag}") == "0 1 1"
+        assert self.screen().startswith("before\n")
+
+
+@pytest.fixture
+def terminal(work):
+    terminal = Terminal()
+    yield terminal
+    terminal.tmux("kill-server", code=None)
+
+
+HOT = r"Function\n +(9\d|100)\.\d% +(9\d|100)\.\d%  chain +hot$"
+
+
+def test_callers_pause_resize_and_quit(terminal, spawn):
+    terminal.top("-p", start_ready(spawn, workload("chain.c"), 60).pid)
+    terminal.shows(HOT)
+    for callee, caller in ("hot", "work"), ("work", "outer"), ("outer", "main"):
+        terminal.press("Enter")
+        terminal.shows(rf"Callers of {callee}\n.*\n +(99|100)\.\d% .* {caller}$")
+    terminal.press("Left", "Left", "Escape")
+    terminal.shows(HOT)
+
+    terminal.press("p")
+    samples = terminal.shows(r"^PAUSED.* (\d+) in all")[1]
+    terminal.press("s")
+    terminal.shows(r"by total time\n(.*\n)+ +0\.0% +(99|100)\.\d%  chain +main$")
+    terminal.tmux("resize-window", "-x", "30", "-y", "6")
+    terminal.shows(r"\A.*\n.*\n   Self   Total  Function\n.*%.*\n.*%.*\nEnter callers")
+    terminal.tmux("resize-window", "-x", "10", "-y", "2")
+    terminal.shows(r"\AThe window")
+    terminal.tmux("resize-window", "-x", "100", "-y", "20")
+    terminal.shows(rf"^PAUSED.* {samples} in all")
+    terminal.press("z")
+    terminal.shows("No samples of late")
+    terminal.press("s", "p")
+    terminal.shows(HOT)
+    terminal.press("q")
+    terminal.assert_restored()
+
+
+@pytest.mark.parametrize("how", ["Ctrl-C", "SIGTERM"])
+def test_signals_restore_the_terminal_and_end_the_command(terminal, how):
+    terminal.top(workload("chain.c"), 60)
+    terminal.shows(HOT)
+    top, *others = children_of(int(terminal.ask("#{pane_pid}")), recursive=True)
+    if how == "Ctrl-C":
+        terminal.press("C-c")
+    else:
+        os.kill(top, signal.SIGTERM)
+    terminal.assert_restored()
+    chain = str(workload("chain.c"))
+    assert not [pid for pid in others if os.path.realpath(f"/proc/{pid}/exe") == chain]
+
+
+def test_names_stay_text_and_the_last_view_remains(terminal):
+    program = shutil.copy(workload("chain.c"), "a\033]2;owned\a")
+    run("objcopy", "--redefine-sym", "hot=熱\033[2J\u202e\n", program)
+    terminal.top(f"./{program}", 0.2)
+    terminal.assert_restored()
+    assert re.search(r"%  a\\x1b]2;owned\\x07 +熱\\x1b\[2J\S+\\x0a$", terminal.screen(), re.M)
+    assert "ready" not in terminal.screen() and "owned" not in terminal.ask("#{pane_title}")
+
+
+def test_a_failed_start_is_told_on_the_ordinary_screen(terminal):
+    terminal.top("./absent")
+    terminal.assert_restored(code=1)
+    assert "absent" in terminal.screen()
+
+
+def test_wrong_usage():
+    assert "needs a terminal" in perfc("top", "-a", code=2).stderr
+    assert "--interval" in perfc("top", "-a", "--interval", "0", code=2).stderr
