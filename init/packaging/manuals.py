@@ -113,7 +113,7 @@ def bash_case(page: Help, options: list[Option]) -> list[str]:
         elif option.value and not option.is_optional():
             lines.append(f"\t\t{names}) return ;;")
     commands = [command.name for command in page.commands]
-    return [*lines, "\t\tesac", *([f"\t\toperands={words(commands)}"] if commands else []), "\t\t;;"]
+    return [*lines, "\t\tesac", f"\t\toperands={words(commands)}", "\t\t;;"]
 
 
 def bash_completion(page: Help) -> list[str]:
@@ -125,13 +125,15 @@ def bash_completion(page: Help) -> list[str]:
     cases += ["\t*)", *bash_case(page, page.options())]
     return f"""# Bash completion for {page.name}. With no match, bash offers file names.
 {function}() {{
-\tlocal current=$2 previous=$3 command= words= values= operands= i
-\tfor ((i = 1; i < COMP_CWORD; i++)); do
-\t\tcase ${{COMP_WORDS[i]}} in
+\tlocal current=$2 previous=$3 command= words= values= operands= typed i
+\t# COMP_WORDS would split an address at its colons.
+\tread -ra typed <<<"${{COMP_LINE:0:COMP_POINT}}."
+\tfor ((i = 1; i < ${{#typed[@]}} - 1; i++)); do
+\t\tcase ${{typed[i]}} in
 \t\t--) return ;;
-\t\t{valued}|:|=) [[ ${{COMP_WORDS[i+1]}} == = ]] || ((i++)) ;;
+\t\t{valued}) ((i++)) ;;
 \t\t{"|".join(command.name for command in page.commands) or "''"})
-\t\t\tcommand=${{command:-${{COMP_WORDS[i]}}}} ;;
+\t\t\tcommand=${{command:-${{typed[i]}}}} ;;
 \t\tesac
 \tdone
 \tcase $command in

@@ -105,16 +105,16 @@ class TestPackage:
     @pytest.mark.parametrize("line, expected", [
         ("perfc rec", "record"),
         ("perfc --device unix:x rec", "record"),
-        ("perfc --device adb : record --dur", "--duration"),
+        ("perfc --device adb: record --dur", "--duration"),
         ("perfc record --call-graph f", "fp"),
-        ("perfc export --format fo", "folded"),
+        ("perfc record --format rep", "report-sample"),
         ("perfc record -- ls --dur", ""),
         ("perfd --allow-g", "--allow-group"),
     ])
     def test_bash_completion(self, installed, line, expected):
         words = line.split()
-        script = (f". /usr/share/bash-completion/completions/{words[0]}; COMP_WORDS=({line}); "
-                  f"COMP_CWORD={len(words) - 1}; _{words[0]} {words[0]} {words[-1]} {words[-2]}; "
+        script = (f". /usr/share/bash-completion/completions/{words[0]}; COMP_LINE='{line}'; "
+                  f"COMP_POINT={len(line)}; _{words[0]} {words[0]} {words[-1]} {words[-2]}; "
                   'echo "${COMPREPLY[@]}"')
         assert installed(f"bash -c {shlex.quote(script)}").stdout.strip() == expected
 

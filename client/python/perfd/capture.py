@@ -55,10 +55,12 @@ def _library() -> ct.CDLL:
     return library
 
 
-@_OutputFunction
-def _pass_output_on(_context: object, is_stderr: bool, data: int, size: int) -> None:
+def _write_output(_context: object, is_stderr: bool, data: int, size: int) -> None:
     with open(2 if is_stderr else 1, "wb", closefd=False) as stream:
         stream.write(ct.string_at(data, size))
+
+
+_pass_output_on = _OutputFunction(_write_output)
 
 
 def _encode(word: Union[int, float, StrPath]) -> bytes:
