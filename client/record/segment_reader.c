@@ -47,6 +47,7 @@ void segment_reader_deinit(struct segment_reader *reader)
 	VEC_FOR_EACH (thread, &reader->threads) {
 		free((*thread)->name);
 		free((*thread)->process_name);
+		free((*thread)->cgroup);
 		free(*thread);
 	}
 	vec_deinit(&reader->mappings);
@@ -122,16 +123,21 @@ static bool add_mapping(struct segment_reader *reader, const Perfd__Mapping *sta
 static bool add_thread(struct segment_reader *reader, const Perfd__Thread *stated,
 		       struct error *err)
 {
-	if (stated->name.len > THREAD_NAME_MAX || stated->process_name.len > PATH_BYTES_MAX)
+	if (stated->name.len > THREAD_NAME_MAX || stated->process_name.len > PATH_BYTES_MAX ||
+	    stated->cgroup.len > PATH_BYTES_MAX)
 		return bad_stream(err, "a thread's name is too long");
-	if (!charge(reader, sizeof *stated + stated->name.len + stated->process_name.len, err))
+	if (!charge(reader,
+		    sizeof *stated + stated->name.len + stated->process_name.len +
+			    stated->cgroup.len,
+		    err))
 		return false;
 
 	struct segment_thread thread = { .pid = stated->pid,
 					 .tid = stated->tid,
 					 .generation = stated->generation,
 					 .name = wire_text_of(stated->name),
-					 .process_name = wire_text_of(stated->process_name) };
+					 .process_name = wire_text_of(stated->process_name),
+					 .cgroup = wire_text_of(stated->cgroup) };
 
 	vec_push(&reader->threads, xmemdup(&thread, sizeof thread));
 	return true;

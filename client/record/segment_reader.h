@@ -36,6 +36,7 @@ struct segment_thread {
 	uint64_t generation;
 	char *name;
 	char *process_name;
+	char *cgroup; /* "" if it is not known. */
 	bool seen;
 };
 

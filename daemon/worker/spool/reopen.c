@@ -5,11 +5,8 @@ void pipeline_close_events(struct pipeline *pipeline)
 	struct event_set *set = &pipeline->events;
 
 	pipeline_read_losses(pipeline);
-
-	struct open_event past = { .fd = -1, .cpu = -1, .lost = event_set_lost_samples(set) };
-
+	set->lost_by_closed = event_set_lost(set);
 	event_set_truncate(set, 0);
-	vec_push(&set->events, past);
 	pipeline_drain(pipeline, true);
 	map_deinit(&set->slots_by_id);
 }
