@@ -25,8 +25,9 @@ def test_overwritten_code_has_the_name_of_its_time(way):
     stacks = profile("--", workload("jit/generator.c"), way, 0.25)
     # Without a time in the announcement, the change is known only to a few milliseconds.
     share = {"map": 0.95, "gdb": 0.8}.get(way, 0.99)
-    assert_stacks(stacks, ";run_first;[^;]+$", MAIN + r"run_first;first\(\)$", 300, share)
-    assert_stacks(stacks, ";run_second;[^;]+$", MAIN + "run_second;second one$", 300, share)
+    for caller, name in ("run_first", r"first\(\)"), ("run_second", "second one"):
+        assert_stacks(stacks, f";{caller};(?!seconds_on)[^;]+$", f"{MAIN}{caller};{name}$", 300,
+                      share)
 
 
 def test_frames_that_the_kernel_walked_are_named():
