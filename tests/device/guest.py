@@ -48,11 +48,12 @@ def add_service(root):
     """perfd as it is installed on a machine with systemd."""
     unit = (BUILD / "init/perfd.service").read_text()
     daemon, configuration = re.search(r"ExecStart=/(\S+) --config /(\S+)", unit).groups()
-    for source, target in {ROOT / "dist/perfd-arm64": daemon,
-                           ROOT / "init/perfd.conf": configuration,
-                           ROOT / "init/perfd.sysusers": "usr/lib/sysusers.d/perfd.conf",
-                           ROOT / "init/perfd.socket": "lib/systemd/system/perfd.socket",
-                           BUILD / "init/perfd.service": "lib/systemd/system/perfd.service"}.items():
+    files = {ROOT / "dist/perfd-arm64": daemon,
+             ROOT / "init/perfd.conf": configuration,
+             ROOT / "init/perfd.sysusers": "usr/lib/sysusers.d/perfd.conf",
+             ROOT / "init/perfd.socket": "lib/systemd/system/perfd.socket",
+             BUILD / "init/perfd.service": "lib/systemd/system/perfd.service"}
+    for source, target in files.items():
         (root / target).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(source, root / target)
 

@@ -114,7 +114,8 @@ def test_choosing_among_devices(device, phone, monkeypatch):
     def daemon_uid(address):
         return json.loads(perfc("--device", address, "info", "--json").stdout)["daemon_uid"]
 
-    assert f"several devices ({device.serial}, {phone.serial})" in refusal("--device", "adb:", "info")
+    said = refusal("--device", "adb:", "info")
+    assert f"several devices ({device.serial}, {phone.serial})" in said
     assert "no device 'other'; it sees" in refusal("--device", "adb:other", "info")
     monkeypatch.setenv("ANDROID_SERIAL", phone.serial)
     assert daemon_uid("adb:") == 2000

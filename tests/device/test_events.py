@@ -124,6 +124,7 @@ def test_a_cpu_that_comes_back_is_sampled(device, second_cpu, spawn, target, bef
 
 def test_asking_for_an_offline_cpu(device, second_cpu):
     second_cpu(0)
-    assert json.loads(perfc("--device", device.address, "info", "--json").stdout)["online_cpus"] == [0]
+    info = json.loads(perfc("--device", device.address, "info", "--json").stdout)
+    assert info["online_cpus"] == [0]
     said = perfc("--device", device.address, "record", "-a", "--cpu", 1, "--duration", 0.1).stderr
     assert "offline" in said and "cannot sample" not in said

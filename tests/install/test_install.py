@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.harness import PYTHON, ROOT, WORKLOADS, run, started, workload
+from tests.harness import PYTHON, ROOT, run, started, workload
 
 # Installs into overlays that vanish with the namespace, hides the checkout, and then waits.
 SANDBOX = """
@@ -22,6 +22,18 @@ mount -t tmpfs hidden "$3"
 dpkg --path-include='/usr/share/*' --install "$1/perfd.deb" >&2
 echo installed
 read -r _
+"""
+EXAMPLE = """
+#include <perfd.h>
+
+int main(int argc, const char **argv)
+{
+    struct perfd_capture *capture = perfd_capture_new();
+
+    return argc < 2 || perfd_capture_set(capture, "-e", "cpu-clock") ||
+           perfd_capture_set_command(capture, argv + 1) || perfd_capture_start(capture) ||
+           perfd_capture_wait(capture, -1) || perfd_capture_save(capture, "perf.data");
+}
 """
 CLEAN = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "LANG": "C.UTF-8"}
 CHAIN = ";main;outer;work;hot "
@@ -70,11 +82,11 @@ class TestPackage:
         assert CHAIN in installed("perfc export --format folded").stdout
 
     def test_c_library(self, installed):
-        shutil.copy(WORKLOADS / "harness_example.c", "example.c")
-        installed("gcc -std=c99 -Wall -Wextra -Werror example.c $(pkg-config --cflags --libs perfd); "
-                  "PATH=/none ./a.out ./chain 0.2")
+        Path("example.c").write_text(EXAMPLE)
+        installed("gcc -std=c99 -Wall -Wextra -Werror example.c "
+                  "$(pkg-config --cflags --libs perfd); PATH=/none ./a.out ./chain 0.2")
         assert CHAIN in installed("perfc export --format folded").stdout
-        installed("for header in $(dpkg -L perfd | grep '[.]h$'); do g++ -fsyntax-only $header; done")
+        installed("dpkg -L perfd | grep '[.]h$' | xargs -n 1 g++ -fsyntax-only")
 
     def test_python_and_its_pytest_fixture(self, installed):
         Path("test_it.py").write_text(
@@ -89,7 +101,8 @@ class TestPackage:
         said = installed("systemd-analyze verify --recursive-errors=no "
                          "/lib/systemd/system/perfd.service /lib/systemd/system/perfd.socket")
         assert said.stderr == ""
-        installed("getent group perfd; test -L /etc/systemd/system/sockets.target.wants/perfd.socket")
+        installed("getent group perfd")
+        installed("test -L /etc/systemd/system/sockets.target.wants/perfd.socket")
 
     def test_man_pages_have_every_option(self, installed):
         commands = re.findall(r"^  ([a-z-]+)  ", installed("perfc --help").stdout, re.M)

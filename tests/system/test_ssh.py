@@ -34,8 +34,8 @@ def sshd_program():
     unpacked = ROOT / "build-cross" / "sshd"
     with open(BUILD / "sshd.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        run(ROOT / "init/packaging/unpack-debian", run("dpkg", "--print-architecture").stdout.strip(),
-            unpacked, "openssh-server")
+        arch = run("dpkg", "--print-architecture").stdout.strip()
+        run(ROOT / "init/packaging/unpack-debian", arch, unpacked, "openssh-server")
     return unpacked / "usr/sbin/sshd"
 
 
@@ -49,7 +49,8 @@ def make_accounts(work):
         accounts.append(f"{name}:x:{uid}:{uid}::{home}:/bin/bash")
     Path("passwd").write_text("\n".join(accounts) + "\n")
     Path("shadow").write_text("".join(f"{name}:*:1::::::\n" for name in ["root", *USERS]))
-    Path("sudoers").write_text("Defaults !fqdn, !syslog\nsudoer ALL=NOPASSWD: ALL\nvisitor ALL=ALL\n")
+    Path("sudoers").write_text("Defaults !fqdn, !syslog\n"
+                               "sudoer ALL=NOPASSWD: ALL\nvisitor ALL=ALL\n")
     Path("tools").mkdir()
     for tool in TOOLS:
         Path("tools", tool).symlink_to(shutil.which(tool))

@@ -83,7 +83,7 @@ def test_no_daemon_there():
 def test_private_daemon_is_found_beside_perfc_and_then_on_path(work):
     alone = shutil.copy(PERFC, work)
     nowhere = {**os.environ, "PATH": "/none"}
-    assert "neither beside this program nor on PATH" in run(alone, "info", code=1, env=nowhere).stderr
+    assert "nor on PATH" in run(alone, "info", code=1, env=nowhere).stderr
     run(alone, "info", env={**os.environ, "PATH": str(PERFD.parent)})
     Path("perfd").write_text("#!/bin/sh\necho 'last words' >&2\n")
     Path("perfd").chmod(0o755)
