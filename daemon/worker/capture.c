@@ -11,6 +11,7 @@
 #include "daemon/worker/fetch_server.h"
 #include "daemon/worker/sleepers.h"
 #include "daemon/worker/start_request.h"
+#include "daemon/worker/target_watch.h"
 #include "daemon/worker/timer.h"
 
 /* A wake-up costs more than a dozen samples do, so ticks are rare unless something is urgent. */
@@ -25,8 +26,6 @@ enum {
 	/* The first stack that needs joining must be seen soon, and a capture may be short. */
 	URGENT_TICKS_AT_START = 4,
 	URGENT_ROUNDS_AFTER_JOIN = 8,
-	/* A process's exit record comes a little before /proc shows it. */
-	URGENT_CHECKS_AFTER_EXIT = 6,
 	FILE_DESCRIPTORS_MAX = 512,
 };
 
@@ -42,6 +41,7 @@ struct capture {
 
 	struct pipeline pipeline;
 	struct attacher attacher;
+	struct target_watch watch;
 	struct sleepers sleepers;
 	struct fetch_server fetch_server;
 	struct command_output output;
@@ -53,8 +53,6 @@ struct capture {
 	struct event *tick;
 	struct event *deadline;
 	unsigned urgent_ticks;
-	unsigned exit_checks;
-	bool told_of_detach;
 	uint64_t started_at;
 	uint64_t flushed_at;
 	uint64_t kept_up_at;
@@ -117,6 +115,7 @@ static bool send_end(void *context, const struct item *step, bool must_succeed)
 	capture->phase = PHASE_ENDED;
 	if (capture->stop_request)
 		send_state(capture, capture->stop_request);
+	event_set_close_in_job(&pipeline->events, pipeline->files.opener);
 	return true;
 }
 
@@ -133,55 +132,19 @@ static void begin_end(struct capture *capture, Perfd__End__Reason reason)
 	pipeline_add_step(pipeline, segment_writer_now(&pipeline->writer), send_end, capture);
 }
 
-static bool has_sampled_thread(struct capture *capture, uint32_t pid)
+static void end_if_targets_have_gone(struct capture *capture)
 {
-	const struct process *process = process_table_find(&capture->pipeline.tracker.table, pid);
+	const struct target_watch *watch = &capture->watch;
 
-	for (struct thread *thread = process ? process->threads : NULL; thread;
-	     thread = thread->next) {
-		if (!thread_state(thread)->has_exited)
-			return true;
-	}
-	return false;
-}
-
-/* The kernel takes a task's events away when it execs a setuid program, and calls that an exit. */
-static void tell_of_detach(struct capture *capture, uint64_t living)
-{
-	const struct capture_spec *spec = &capture->spec;
-	uint64_t sampled = spec->tid_count;
-
-	if (spec->per_cpu || spec->counting || capture->told_of_detach ||
-	    capture->pipeline.backlog.first)
+	if (capture->phase != PHASE_RUNNING)
 		return;
-	for (uint32_t i = 0; i < spec->pid_count; i++)
-		sampled += has_sampled_thread(capture, spec->pids[i]);
-	capture->told_of_detach = sampled < living;
-	if (capture->told_of_detach)
-		sink_send_notice(
-			capture->host.sink,
-			"a target is no longer sampled: the kernel detaches events from a "
-			"process that execs a setuid program; attach to it again, or use -a");
-}
-
-static void check_targets(struct capture *capture, bool is_settled)
-{
-	const struct capture_spec *spec = &capture->spec;
-	struct error err;
-	MONITOR_ANSWER(answer);
-
-	if (spec->target_kind != TARGET_TASKS && spec->target_kind != TARGET_COMMAND)
-		return;
-	if (!monitor_call(capture->host.monitor, &(struct monitor_request){ CALL_CHECK_TARGETS },
-			  &answer, &err)) {
+	if (watch->monitor_has_gone) {
 		capture->end.message = "the daemon's monitor has gone";
 		begin_end(capture, PERFD__END__REASON__REASON_FAULT);
-	} else if (answer.value[0] == 0) {
-		capture->end.command_exited = spec->target_kind == TARGET_COMMAND;
-		capture->end.command_exit_code = (uint32_t)answer.value[1];
+	} else if (watch->have_exited) {
+		capture->end.command_exited = capture->spec.target_kind == TARGET_COMMAND;
+		capture->end.command_exit_code = watch->command_exit_code;
 		begin_end(capture, PERFD__END__REASON__REASON_TARGET_EXITED);
-	} else if (is_settled) {
-		tell_of_detach(capture, answer.value[0]);
 	}
 }
 
@@ -200,7 +163,6 @@ static void keep_up(struct capture *capture, uint64_t now)
 		capture->modules_read_at = now;
 		kernel_space_refresh(&pipeline->kernel, &pipeline->files);
 	}
-	check_targets(capture, !capture->exit_checks);
 }
 
 static uint64_t tick_interval(struct capture *capture)
@@ -211,29 +173,11 @@ static uint64_t tick_interval(struct capture *capture)
 		return COUNTING_TICK_NS;
 	if (capture->pipeline.backlog.first && joiner->held_through_round + 1 >= joiner->round)
 		return HOLDING_TICK_NS;
-	if (capture->urgent_ticks || capture->exit_checks ||
+	if (capture->urgent_ticks || target_watch_is_urgent(&capture->watch, monotonic_ns()) ||
 	    (joiner->last_needed_round &&
 	     joiner->round - joiner->last_needed_round < URGENT_ROUNDS_AFTER_JOIN))
 		return URGENT_TICK_NS;
 	return TICK_NS;
-}
-
-static bool has_lost_a_target(struct capture *capture)
-{
-	const struct capture_spec *spec = &capture->spec;
-	const struct process_table *table = &capture->pipeline.tracker.table;
-
-	for (uint32_t i = 0; i < spec->tid_count; i++) {
-		struct thread *thread = process_table_find_thread(table, spec->tids[i]);
-
-		if (thread && !thread_state(thread)->has_exited)
-			return false;
-	}
-	for (uint32_t i = 0; i < spec->pid_count; i++) {
-		if (has_sampled_thread(capture, spec->pids[i]))
-			return false;
-	}
-	return spec->pid_count || spec->tid_count;
 }
 
 /* After a drain, whatever caused it. While rings wake the worker, the timer never has to. */
@@ -242,9 +186,7 @@ static void after_drain(struct capture *capture)
 	struct pipeline *pipeline = &capture->pipeline;
 	uint64_t now = monotonic_ns();
 
-	if (pipeline->saw_exit && has_lost_a_target(capture))
-		capture->exit_checks = URGENT_CHECKS_AFTER_EXIT;
-	pipeline->saw_exit = false;
+	target_watch_poll(&capture->watch, now);
 	if (capture->spec.counting)
 		counts_learn_names(pipeline);
 	if (now - capture->flushed_at >= TICK_NS) {
@@ -258,9 +200,6 @@ static void after_drain(struct capture *capture)
 	}
 	if (now - capture->kept_up_at >= UPKEEP_INTERVAL_NS)
 		keep_up(capture, now);
-	else if (capture->exit_checks || capture->spec.counting)
-		check_targets(capture, false);
-	capture->exit_checks -= capture->exit_checks > 0;
 	timer_set(capture->tick, tick_interval(capture));
 }
 
@@ -298,6 +237,7 @@ static void on_jobs_done(void *context)
 	if (capture->sleepers.surveys.count && capture->phase == PHASE_RUNNING)
 		pipeline_drain(pipeline, true);
 	pipeline_resume(pipeline);
+	end_if_targets_have_gone(capture);
 	if (capture->phase == PHASE_RUNNING &&
 	    (pipeline->saw_exit || tick_interval(capture) < TICK_NS))
 		after_drain(capture);
@@ -459,6 +399,8 @@ static bool go_live(struct capture *capture, struct error *err)
 		set_sampling(capture, !capture->start->paused);
 	capture->started_at = capture->kept_up_at = capture->modules_read_at = monotonic_ns();
 	capture->urgent_ticks = URGENT_TICKS_AT_START;
+	capture->watch =
+		(struct target_watch){ &capture->pipeline, spec->pid_count + spec->tid_count };
 	/* The loop's idea of now is from before the attach. */
 	event_base_update_cache_time(capture->host.base);
 	timer_set(capture->tick, tick_interval(capture));

@@ -28,6 +28,34 @@ void event_set_deinit(struct event_set *set)
 	map_deinit(&set->threads);
 }
 
+struct close_job {
+	struct job job;
+	VEC(int) fds;
+};
+
+static void close_all(struct job *job)
+{
+	VEC_FOR_EACH (fd, &CONTAINER_OF(job, struct close_job, job)->fds)
+		close_fd(fd);
+}
+
+static void finish_closing(struct job *job)
+{
+	AUTO_FREE struct close_job *closing = CONTAINER_OF(job, struct close_job, job);
+
+	close_all(job);
+	vec_deinit(&closing->fds);
+}
+
+void event_set_close_in_job(struct event_set *set, struct job_queue *queue)
+{
+	struct close_job closing = { { close_all, finish_closing } };
+
+	VEC_FOR_EACH (event, &set->events)
+		vec_push(&closing.fds, take_fd(&event->fd));
+	job_queue_submit(queue, xmemdup(&closing, sizeof closing));
+}
+
 static bool is_always_on(uint32_t slot)
 {
 	return slot == EVENT_SIDE_BAND || slot == EVENT_WITNESS;

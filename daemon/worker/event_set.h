@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/base/map.h"
+#include "daemon/worker/jobs.h"
 #include "daemon/worker/rings.h"
 
 struct open_event {
@@ -40,6 +41,8 @@ struct event_set {
 };
 
 void event_set_deinit(struct event_set *set);
+/* The kernel takes tens of milliseconds to close a tracepoint. The readings stay. */
+void event_set_close_in_job(struct event_set *set, struct job_queue *queue);
 
 /* Fails with ESRCH if the thread has gone. The events start as the rest are, enabled or not. */
 bool event_set_add_thread(struct event_set *set, uint32_t pid, uint32_t tid, bool only_side_band,
