@@ -74,6 +74,11 @@ def wait_for(condition, what="the condition"):
     return value
 
 
+def cpu_seconds(pid):
+    """Of the process's main thread."""
+    return int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e9
+
+
 def children_of(pid, recursive=False):
     """The pids of a process's children, and if recursive of theirs after them."""
     found = []

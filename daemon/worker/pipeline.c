@@ -90,8 +90,10 @@ static enum verdict judge(struct pipeline *pipeline, const struct item *item, bo
 bool pipeline_add_sample(struct pipeline *pipeline, const struct sample *sample, bool must_succeed)
 {
 	struct process *process = sample->thread->process;
-	unsigned needed = (process_state(process)->maps_known ? 0 : SURVEY_MAPS) |
-			  (*sample->thread->name ? 0 : SURVEY_FACTS);
+	unsigned needed =
+		(process_state(process)->maps_known ? 0 : SURVEY_MAPS) |
+		(*sample->thread->name && !process_state(process)->threads_suspect ? 0 :
+										     SURVEY_FACTS);
 
 	/* Before interning, or later batches would cite what was never sent. */
 	if (UNLIKELY(pipeline->writer.sink->is_full(pipeline->writer.sink))) {
@@ -304,4 +306,6 @@ void pipeline_drain(struct pipeline *pipeline, bool all)
 	rings_drain(&pipeline->rings,
 		    has_watermark ? clock_ns(clock) - WATERMARK_LAG_NS : UINT64_MAX, on_record,
 		    pipeline);
+	if (pipeline->rings.side_band_was_full)
+		submit(pipeline, &(struct item){ .record = { { RECORD_LOST } } });
 }

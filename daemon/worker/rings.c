@@ -10,6 +10,7 @@
 enum { SAMPLE_TIME_OFFSET = 32, TRAILER_TIME_FROM_END = 24 };
 /* Room for a sample's registers, counters, branches and a kernel chain of 500 frames. */
 enum { BEFORE_STACK_MAX = 8192 };
+enum { SIDE_BAND_RECORD_MAX = PATH_MAX + 128 };
 enum { RECORD_SIZE_MAX = 65536, CACHE_LINE = 64, PREFETCH_SIZE = 2560 };
 
 static bool ring_map(struct ring *ring, size_t size)
@@ -225,11 +226,14 @@ void rings_drain(struct rings *rings, uint64_t until, record_handler *handler, v
 	 * its own. Those that follow it are newer than `until`, which was fixed before either.
 	 */
 	rings->heap.count = 0;
+	rings->side_band_was_full = false;
 	read_heads(rings, true);
 	VEC_FOR_EACH (ring, &rings->heap) {
 		uint64_t latest = latest_time(*ring);
 
 		until = MAX(until, latest);
+		rings->side_band_was_full |=
+			(*ring)->head - (*ring)->tail > (*ring)->size - SIDE_BAND_RECORD_MAX;
 	}
 	read_heads(rings, false);
 

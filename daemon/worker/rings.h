@@ -23,6 +23,8 @@ struct rings {
 	VEC(struct ring *) heap;
 	uint8_t *unwrapped; /* For a record that runs over the end of its ring. */
 	bool only_stacks_are_large;
+	/* In the last drain. The kernel tells of a loss only with the next record, if one comes. */
+	bool side_band_was_full;
 };
 
 /* `wake` is called when a sample ring is half full, and for each side-band record. */

@@ -14,6 +14,7 @@ struct process_state {
 	/* What records have not told is read from /proc, in a survey. */
 	bool maps_known;
 	bool maps_suspect; /* Records were lost, so a survey overrules what is known. */
+	bool threads_suspect;
 	bool facts_known;
 	bool surveying;
 	uint64_t surveyed_at;

@@ -162,8 +162,19 @@ void tracker_note_lost_records(struct tracker *tracker)
 		struct process_state *state = process_state(slot->value);
 
 		state->maps_known = state->facts_known = false;
-		state->maps_suspect = true;
+		state->maps_suspect = state->threads_suspect = true;
 		state->ancestor = 0;
+	}
+	tracker->has_suspects = true;
+}
+
+/* A process whose exit was lost is never sampled again, so nothing else would ask after it. */
+static void survey_suspects(struct tracker *tracker)
+{
+	tracker->has_suspects = false;
+	MAP_FOR_EACH (slot, &tracker->table.processes) {
+		if (process_state(slot->value)->threads_suspect)
+			tracker_knows(tracker, slot->value, SURVEY_FACTS);
 	}
 }
 
@@ -189,6 +200,8 @@ void tracker_tidy(struct tracker *tracker)
 			process_table_remove(&tracker->table, process);
 	}
 	tracker->exited.count = kept;
+	if (tracker->has_suspects)
+		survey_suspects(tracker);
 }
 
 struct survey {
@@ -267,7 +280,12 @@ static void take_facts(struct tracker *tracker, struct process *process,
 	struct cursor threads = bytes_cursor(&survey->threads.data);
 	struct thread_facts listed;
 
+	bool overrules = state->threads_suspect;
+
 	state->facts_known = true;
+	state->threads_suspect = false;
+	for (struct thread *thread = process->threads; overrules && thread; thread = thread->next)
+		tracker_note_exit(tracker, thread);
 	if (!survey->has_facts)
 		return;
 	state->uid = survey->facts.uid;
@@ -280,7 +298,9 @@ static void take_facts(struct tracker *tracker, struct process *process,
 		struct thread *thread =
 			process_table_thread(&tracker->table, process->pid, listed.tid);
 
-		if (!*thread->name)
+		if (overrules)
+			thread_state(thread)->has_exited = false;
+		if (overrules || !*thread->name)
 			thread_rename(thread, listed.name);
 	}
 	note_process_changed(process);

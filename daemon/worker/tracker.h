@@ -13,6 +13,7 @@ struct tracker {
 	struct file_table *files;
 	const struct capture_spec *spec;
 	struct jit *jit; /* NULL in a capture that takes no samples. */
+	bool has_suspects;
 	u32_vec exited; /* Samples may still follow a thread's exit, so it is kept a little longer.
 			 */
 };

@@ -12,8 +12,8 @@ from pathlib import Path
 from subprocess import TimeoutExpired
 
 from tests.bench.measure import cost_of, median_of, print_table
-from tests.harness import (PERFC, PYTHON, WORKLOADS, children_of, listening, run, started, wait_for,
-                           workload)
+from tests.harness import (PERFC, PYTHON, WORKLOADS, children_of, cpu_seconds, listening, run,
+                           started, wait_for, workload)
 
 RATE, SECONDS = 4000, 10
 TIMES_CHEAPER = {"perf record + script": 12, "simpleperf": 10, "samply": 2.5}
@@ -26,8 +26,8 @@ def pinned(which):
     return "taskset", "-c", str(sorted(os.sched_getaffinity(0))[which])
 
 
-def result(cpu_seconds, memory_mb, size, samples, lost=0):
-    return Result(cpu_seconds * 1e6 / samples, memory_mb, size / samples, samples, lost)
+def result(cpu, memory_mb, size, samples, lost=0):
+    return Result(cpu * 1e6 / samples, memory_mb, size / samples, samples, lost)
 
 
 def memory_mb(listener):
@@ -117,13 +117,9 @@ def profilers(options):
     return found
 
 
-def has_run_a_little(pid):
-    return int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) > 200e6
-
-
 def measure(profiler, command):
     with started(*pinned(-1), *command) as target, sysctls_kept():
-        wait_for(lambda: has_run_a_little(target.pid))
+        wait_for(lambda: cpu_seconds(target.pid) > 0.2)
         return profiler(target.pid)
 
 

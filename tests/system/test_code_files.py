@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.harness import assert_stacks, children_of, folded, matching, start_ready, workload
-from tests.system.recording import LEAN, ended, lean, start_recording
+from tests.harness import (assert_stacks, children_of, cpu_seconds, folded, matching, start_ready,
+                           wait_for, workload)
+from tests.system.recording import LEAN, ended, lean, start_recording, tell
 
 CHAIN = ";_start;[^;]+;[^;]+;main;outer;work;hot$"
 
@@ -128,3 +129,21 @@ def test_a_library_that_shrinks_costs_only_its_own_frames(spawn):
     busy.send_signal(signal.SIGCONT)
     ended(recording)
     assert matching(folded(), CHAIN).total() > 100
+
+
+def test_what_lost_records_would_have_told_is_read_from_proc(daemon, spawn):
+    script = f"echo ready; read go; for i in $(seq 400); do /bin/true; done; exec {decoy()} 60"
+    one_cpu = "taskset", "-c", min(os.sched_getaffinity(0))
+    target, listener = start_ready(spawn, *one_cpu, "sh", "-c", script), daemon()
+    recording = start_recording(spawn, LEAN, "-p", target.pid, "--start-paused",
+                                device=listener.address)
+    worker = children_of(listener.process.pid, recursive=True)[-1]
+    os.kill(worker, signal.SIGSTOP)
+    assert tell(target, "") == "ready"
+    os.kill(worker, signal.SIGCONT)
+    assert tell(recording, "resume") == "ok"
+    began = cpu_seconds(target.pid)
+    wait_for(lambda: cpu_seconds(target.pid) > began + 0.1)
+    recording.stdin.close()
+    ended(recording)
+    assert_stacks(folded(), ";decoy$", "^chain" + CHAIN.replace("hot", "decoy"), at_least=200)
