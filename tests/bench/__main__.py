@@ -17,6 +17,8 @@ def main():
         parser.add_argument(f"--{peer}", type=os.path.abspath, metavar="PATH",
                             default=os.environ.get(peer.upper()), help=f"default: ${peer.upper()}")
     parser.add_argument("--runs", type=int, default=3, help="the median counts (default: 3)")
+    parser.add_argument("--soak-minutes", type=float, default=20, metavar="MINUTES",
+                        help="the length of the continuous part's soak; 0 skips it (default: 20)")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(parts):
         parser.error(f"no such part: {', '.join(sorted(unknown))}")

@@ -1,0 +1,95 @@
+"""What the tests and the benchmark of detached captures share."""
+import json
+import os
+import re
+import struct
+import zlib
+from collections import namedtuple
+from pathlib import Path
+
+from tests.harness import perfc
+
+HEADER_SIZE = 12
+Piece = namedtuple("Piece", "start end body")
+
+
+class Device:
+    """perfc capture, aimed at one daemon."""
+
+    def __init__(self, address, **how):
+        self.address, self.how = address, how
+
+    def capture(self, *arguments, **how):
+        return perfc("--device", self.address, "capture", *arguments, **{**self.how, **how})
+
+    def start(self, name, *options, rate=4000, **how):
+        """Without the kernel, unless told: keeping its symbols would take most of a test's time."""
+        events = () if "-e" in options else ("-e", "cpu-clock:u")
+        return self.capture("start", name, *events, *(("-f", rate) if rate else ()), *options, **how)
+
+    def captures(self):
+        return {capture["name"]: capture
+                for capture in json.loads(self.capture("list", "--json").stdout)["captures"]}
+
+    def listed(self, name):
+        return self.captures()[name]
+
+    def dump(self, name, *options, **how):
+        """Writes perf.data, and returns how many samples it has and what was said."""
+        said = self.capture("dump", name, *options, **how).stderr
+        found = re.search(r"(\d+) samples in", said)
+        return int(found[1]) if found else 0, said
+
+
+def children(pid):
+    return [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+
+
+def capture_processes(listener):
+    """The monitor and the worker of a daemon's one running capture, or None."""
+    for monitor in children(listener):
+        try:
+            for worker in children(monitor):
+                tasks = Path(f"/proc/{worker}/task").glob("*/comm")
+                if "perfd-spool\n" in (task.read_text() for task in tasks):
+                    return monitor, worker
+        except (FileNotFoundError, ProcessLookupError):
+            continue
+    return None
+
+
+def segments(directory):
+    return sorted(Path(directory).glob("*.seg"))
+
+
+def size_of(directory):
+    total = 0
+    for parent, _, names in os.walk(directory):
+        for name in names:
+            try:
+                total += os.stat(f"{parent}/{name}").st_size
+            except FileNotFoundError:
+                continue
+    return total
+
+
+def pieces(data):
+    """Splits a sound segment as docs/spool-format.md says, without the product's code."""
+    assert data[:HEADER_SIZE] == b"PERFDSEG\1\0\0\0"
+    found, start = [], HEADER_SIZE
+    while start < len(data):
+        size, checksum = struct.unpack_from("<II", data, start)
+        body, end = data[start + 8:start + 8 + size], start + 12 + size
+        assert zlib.crc32(body) == checksum and data[end - 4:end] == struct.pack("<I", size)
+        found.append(Piece(start, end, body))
+        start = end
+    return found
+
+
+def another_build(program, number):
+    """The bytes of a program that was linked with BUILD_ID_FLAG, under another build id."""
+    return program.read_bytes().replace(BUILD_ID, BUILD_ID[:12] + struct.pack("<Q", number))
+
+
+BUILD_ID = bytes(range(0xd0, 0xe4))
+BUILD_ID_FLAG = f"-Wl,--build-id=0x{BUILD_ID.hex()}"
