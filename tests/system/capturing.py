@@ -3,11 +3,13 @@ import json
 import os
 import re
 import struct
+import time
 import zlib
 from collections import namedtuple
 from pathlib import Path
 
-from tests.harness import perfc
+from tests.harness import children_of, folded, matching, perfc
+from tests.system.recording import tell
 
 HEADER_SIZE = 12
 Piece = namedtuple("Piece", "start end body")
@@ -41,15 +43,29 @@ class Device:
         return int(found[1]) if found else 0, said
 
 
-def children(pid):
-    return [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+def ask(service, phase, seconds=0.05):
+    """Has on_cue.c work, and returns the wall-clock time at which it had finished."""
+    assert tell(service, f"{phase} {seconds}") == "ready"
+    return time.time()
+
+
+def phases(*options):
+    """The samples of perf.data by the function of on_cue.c that they are below."""
+    stacks = folded(*options)
+    counts = {name: matching(stacks, f";main;{name};work").total()
+              for name in ("before", "during", "after")}
+    return {name: count for name, count in counts.items() if count}
+
+
+def sample_times():
+    return perfc("script", "-G", "--ns", "-F", "tid,time").stdout.splitlines()
 
 
 def capture_processes(listener):
     """The monitor and the worker of a daemon's one running capture, or None."""
-    for monitor in children(listener):
+    for monitor in children_of(listener):
         try:
-            for worker in children(monitor):
+            for worker in children_of(monitor):
                 tasks = Path(f"/proc/{worker}/task").glob("*/comm")
                 if "perfd-spool\n" in (task.read_text() for task in tasks):
                     return monitor, worker
@@ -84,6 +100,14 @@ def pieces(data):
         found.append(Piece(start, end, body))
         start = end
     return found
+
+
+def rebooted(boot_id):
+    """A prefix for the daemon, which shows it alone another boot."""
+    path = Path(f"{boot_id}.id").absolute()
+    path.write_text(f"{boot_id}\n")
+    return ("unshare", "--mount", "sh", "-c",
+            f'mount --bind {path} /proc/sys/kernel/random/boot_id && exec "$@"', "sh")
 
 
 def another_build(program, number):
