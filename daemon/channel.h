@@ -46,7 +46,7 @@ enum monitor_call {
 	CALL_SPOOL_OPEN, /* address: a segment; or text: NAME/KEPT -> descriptor, unless pending */
 
 	/* For a detached capture, on its own spool. `text` names a kept file. */
-	CALL_SPOOL_TAKE_DEFINITION, /* -> the packed bytes; descriptor: the pipe of orders */
+	CALL_SPOOL_TAKE_DEFINITION, /* -> the packed bytes; descriptors: orders, clock steps */
 	CALL_SPOOL_REPORT, /* index: enum run_state, cpu: an error's code, text: its message */
 	CALL_SPOOL_NEW_SEGMENT, /* -> descriptor */
 	CALL_SPOOL_UPKEEP, /* size: what is about to be appended -> struct spool_upkeep */

@@ -144,8 +144,11 @@ static bool has_all(struct history *history)
 		return true;
 	if (!is_awaiting_flush(history))
 		return history->ends_at && history->ends_at <= history->listing->now_ns;
-	if (!history->first_flush_at ||
-	    monotonic_ns() - history->first_flush_at < FLUSH_PATIENCE_NS)
+
+	/* One that runs and has a message cannot write. */
+	uint64_t patience = *capture->message ? FLUSH_REPEAT_NS / 2 : FLUSH_PATIENCE_NS;
+
+	if (!history->first_flush_at || monotonic_ns() - history->first_flush_at < patience)
 		return false;
 	remote_spool_notice(&history->remote, "the capture has not stored its last seconds%s%s",
 			    *capture->message ? ": " : "", capture->message);

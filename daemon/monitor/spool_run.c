@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/timerfd.h>
 #include <unistd.h>
 
 #include "common/base/io.h"
@@ -130,6 +131,19 @@ bool spool_run_check_targets(const struct monitor *monitor, struct error *err)
 	return true;
 }
 
+/* A timer that is never due. It is cancelled each time the clock is set or a suspend ends. */
+static int open_clock_steps(void)
+{
+	AUTO_CLOSE int fd = timerfd_create(CLOCK_REALTIME, TFD_NONBLOCK | TFD_CLOEXEC);
+	struct itimerspec never = { .it_value.tv_sec =
+					    sizeof(time_t) > 4 ? (time_t)UINT32_MAX : INT32_MAX };
+
+	if (fd < 0 ||
+	    timerfd_settime(fd, TFD_TIMER_ABSTIME | TFD_TIMER_CANCEL_ON_SET, &never, NULL) < 0)
+		return -1;
+	return take_fd(&fd);
+}
+
 bool call_spool_take_definition(struct call *call, struct error *err)
 {
 	struct spool_run *run = call->monitor->run;
@@ -138,7 +152,9 @@ bool call_spool_take_definition(struct call *call, struct error *err)
 	return spool_read_definition(&run->spool, &packed, err) &&
 	       call_reply_data(call, packed.data, packed.size, err) &&
 	       (call_reply_fd(call, take_fd(&run->orders)) ||
-		error_code(err, EINVAL, "the definition has been taken"));
+		error_code(err, EINVAL, "the definition has been taken")) &&
+	       (call_reply_fd(call, open_clock_steps()) ||
+		error_errno(err, "cannot watch the clock"));
 }
 
 bool call_spool_report(struct call *call, struct error *err)

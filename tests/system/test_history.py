@@ -17,10 +17,12 @@ from tests.harness import (PERFC, PERFD, ROOT, assert_stacks, folded, matching, 
 from tests.system.capturing import (BUILD_ID_FLAG, Device, another_build, ask, capture_processes,
                                     phases, pieces, rebooted, sample_times, segments, size_of)
 from tests.system.client import Client, Refused
-from tests.system.recording import perf_lines
+from tests.system.recording import perf_lines, tell
 from tests.system.test_attaching import new_cgroup
 
 STATE = "--state-dir", "state"
+SAMPLE = {"state": "stopped", "target": "-p ^sample$", "events": ["cpu-clock:u"], "segments": 2,
+          "asked_frequency": 1000, "max_size": 1 << 20, "samples": 125, "since": 1798203776.94566}
 
 
 @pytest.fixture
@@ -194,8 +196,7 @@ def test_a_window_spans_boots_and_a_stored_pid_does_not(daemon, spawn, service):
         until_running(device)
         if boot == "boot-one":
             device.start("pid", "-p", service.pid)
-        target = start_ready(spawn, program)
-        target.communicate("touch 60000000\n")
+        assert tell(start_ready(spawn, program), "touch 10000")
         ends.append(time.time())
         end(listener)
     assert {path.name for path in Path("state/web/kept").glob("kernel-*")} == {
@@ -393,7 +394,7 @@ def test_time_off_the_cpu_and_tracepoint_fields(device, service):
     ask(service, "before", 0.01)
     ask(service, "after", 0.01)
     device.dump("web", "--no-dump-kernel-symbols")
-    assert "prev_comm=on_cue" in run("perf", "script", "-G", "-i", "perf.data", "-f").stdout
+    assert "prev_comm=on_cue" in perfc("script", "-G").stdout
     assert matching(folded("--trace-offcpu", "off-cpu"), ";main;.*scanf")
 
 
@@ -411,7 +412,7 @@ class BreakingRelay:
                 client = self.listener.accept()[0]
                 with client, socket.socket(socket.AF_UNIX) as daemon, suppress(OSError):
                     daemon.connect(self.path)
-                    self.carry(client, daemon, 900 + 700 * self.cuts)
+                    self.carry(client, daemon, 1500 * (self.cuts + 1))
 
     def carry(self, client, daemon, allowance):
         while allowance > 0 and not self.is_down:
@@ -431,6 +432,7 @@ def test_follow_loses_and_doubles_nothing(daemon, spawn, service):
     follower = spawn(PERFC, "--device", "unix:relay.sock", "capture", "dump", "web", "--follow",
                      "--no-dump-symbols")
     while relay.cuts < 2:
+        assert follower.poll() is None, follower.stderr.read()
         ask(service, "before")
         device.dump("web", "-o", "flushed.data", "--no-dump-symbols")
     relay.is_down = True
@@ -460,7 +462,3 @@ def test_the_stored_sample_of_format_1_opens(daemon):
     assert {key: listed[key] for key in SAMPLE} == SAMPLE and len(listed["gaps"]) == 1
     assert device.dump("sample")[0] == SAMPLE["samples"]
     assert_stacks(folded(), "", "^sample;_start;outer;hot$", share=1)
-
-
-SAMPLE = {"state": "stopped", "target": "-p ^sample$", "events": ["cpu-clock:u"], "segments": 2,
-          "asked_frequency": 1000, "max_size": 1 << 20, "samples": 0, "since": 0}

@@ -26,6 +26,8 @@ struct detached {
 	struct budget budget;
 	int orders_fd;
 	struct event *orders;
+	int clock_steps_fd;
+	struct event *clock_steps;
 	struct event *cut_timer;
 
 	uint64_t cut_at;
@@ -71,11 +73,11 @@ static void on_cut_timer(evutil_socket_t fd, short what, void *context)
 {
 	struct detached *run = context;
 	struct pipeline *pipeline = run->store.pipeline;
-	uint64_t time = clock_ns(CLOCK_BOOTTIME);
+	uint64_t time = monotonic_ns();
 
 	if (!capture_is_running(run->capture))
 		return;
-	run->cut_at = monotonic_ns();
+	run->cut_at = time;
 	if (!run->is_cutting) {
 		run->is_cutting = true;
 		pipeline_drain(pipeline, true);
@@ -101,8 +103,23 @@ static void on_orders(evutil_socket_t fd, short what, void *context)
 		capture_stop(run->capture, 0);
 		return;
 	}
-	run->flush_asked_at = clock_ns(CLOCK_BOOTTIME);
+	run->flush_asked_at = monotonic_ns();
 	timer_set(run->cut_timer, URGENT_CUT_INTERVAL_NS - MIN(since_cut, URGENT_CUT_INTERVAL_NS));
+}
+
+/* The cut finds the wall clock moved, and begins a segment with the new pair. */
+static void on_clock_step(evutil_socket_t fd, short what, void *context)
+{
+	uint64_t expirations;
+
+	if (read(fd, &expirations, sizeof expirations) < 0 && errno == ECANCELED)
+		on_cut_timer(-1, 0, context);
+}
+
+static bool watch(struct detached *run, int fd, event_callback_fn callback, struct event **event)
+{
+	*event = event_new(run->base, fd, EV_READ | EV_PERSIST, callback, run);
+	return *event && event_add(*event, NULL) == 0;
 }
 
 /* Returns the capture as it is at the budget's rate, or NULL if that changes no event. */
@@ -169,6 +186,7 @@ static bool load_definition(struct detached *run, struct error *err)
 	if (!monitor_call(&run->monitor, &request, &answer, err))
 		return false;
 	run->orders_fd = take_fd(&answer.descriptors.fds[0]);
+	run->clock_steps_fd = take_fd(&answer.descriptors.fds[1]);
 	run->definition = perfd__definition__unpack(NULL, answer.data.size, answer.data.data);
 	return (run->definition && run->definition->start && run->definition->start->target) ||
 	       error_code(err, EBADMSG, "its definition is damaged; start it anew");
@@ -182,8 +200,8 @@ static bool start(struct detached *run, struct error *err)
 	struct capture_host host = { run->base,	  &run->monitor, &run->store.sink,
 				     on_progress, run,		 &run->store.pipeline };
 
-	/* It runs on through a suspend, so only a step can move it against the wall clock. */
-	request->clock = PERFD__CLOCK__CLOCK_BOOTTIME;
+	/* The clocks that count a suspend cannot be read in an NMI, so most events refuse them. */
+	request->clock = PERFD__CLOCK__CLOCK_MONOTONIC;
 	request->target->wait_for_match = true;
 	if (definition->ends_at_ns)
 		request->duration_ns = MAX(definition->ends_at_ns, now + 1) - now;
@@ -197,8 +215,8 @@ static bool start(struct detached *run, struct error *err)
 		return false;
 	/* For the cgroup that each thread is stated with. */
 	run->store.pipeline->selection.needs_facts = true;
-	run->orders = event_new(run->base, run->orders_fd, EV_READ | EV_PERSIST, on_orders, run);
-	if (!run->orders || event_add(run->orders, NULL) < 0)
+	if (!watch(run, run->orders_fd, on_orders, &run->orders) ||
+	    !watch(run, run->clock_steps_fd, on_clock_step, &run->clock_steps))
 		return error_set(err, "cannot wait for orders");
 	timer_set(run->cut_timer, CUT_INTERVAL_NS);
 	return true;
@@ -227,7 +245,8 @@ void detached_run(struct event_base *base, struct channel channel)
 	struct detached run = { .base = base,
 				.monitor = { channel, PTHREAD_MUTEX_INITIALIZER },
 				.store.disk.fd = -1,
-				.orders_fd = -1 };
+				.orders_fd = -1,
+				.clock_steps_fd = -1 };
 	struct error err;
 
 	run.cut_timer = timer_new(base, on_cut_timer, &run);
@@ -242,8 +261,10 @@ void detached_run(struct event_base *base, struct channel channel)
 	capture_free(run.capture);
 	timer_free(run.cut_timer);
 	timer_free(run.orders);
+	timer_free(run.clock_steps);
 	tracepoints_deinit(&run.tracepoints);
 	wire_free(run.definition);
 	close_fd(&run.orders_fd);
+	close_fd(&run.clock_steps_fd);
 	close_fd(&run.monitor.channel.fd);
 }

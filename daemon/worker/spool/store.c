@@ -27,10 +27,10 @@ struct piece_job {
 static int64_t read_wall_offset(int64_t known)
 {
 	for (int reading = 0; reading < CLOCK_READINGS_MAX; reading++) {
-		uint64_t before = clock_ns(CLOCK_BOOTTIME), wall = clock_ns(CLOCK_REALTIME);
+		uint64_t before = monotonic_ns(), wall = clock_ns(CLOCK_REALTIME);
 		int64_t offset = (int64_t)(wall - before);
 
-		if (clock_ns(CLOCK_BOOTTIME) - before < (uint64_t)CLOCK_STEP_MIN_NS / 4 ||
+		if (monotonic_ns() - before < (uint64_t)CLOCK_STEP_MIN_NS / 4 ||
 		    reading == CLOCK_READINGS_MAX - 1)
 			return llabs(offset - known) < CLOCK_STEP_MIN_NS ? known : offset;
 	}

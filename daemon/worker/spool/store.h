@@ -1,6 +1,6 @@
 /*
  * The sink of a detached capture. It encodes the stream, cuts it into pieces, and hands those to a
- * thread that writes them. Times here are on the samples' clock, which is CLOCK_BOOTTIME.
+ * thread that writes them. Times here are on the samples' clock, which is CLOCK_MONOTONIC.
  */
 #pragma once
 
