@@ -154,6 +154,7 @@ void transport_close(struct transport *transport)
 	close_fd(&transport->fd);
 	child_reap(&transport->child, transport->heard ? EXIT_PATIENCE_NS : 0);
 	child_deinit(&transport->child);
+	free(transport->last_words);
 	adb_free(transport->adb);
 	free(transport);
 }
@@ -166,8 +167,11 @@ int transport_fd(const struct transport *transport)
 bool transport_explain_child(struct transport *transport, struct error *err)
 {
 	child_reap(&transport->child, EXIT_PATIENCE_NS);
+	/* A write may meet the end first, and the read after it must still say why. */
+	if (!transport->last_words)
+		transport->last_words = child_take_errors(&transport->child);
 
-	AUTO_FREE char *said = child_take_errors(&transport->child);
+	const char *said = transport->last_words;
 	const char *name = transport->child_name;
 	int status = transport->child.status;
 

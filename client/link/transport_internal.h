@@ -12,6 +12,7 @@ struct transport {
 	bool heard; /* The daemon has sent something. */
 	struct child child;
 	const char *child_name; /* NULL where the stream is not a child's. */
+	char *last_words; /* The child's, once it has ended. */
 	struct tls *tls;
 	struct adb *adb;
 };
