@@ -17,6 +17,10 @@ client_needs = [
   cc.find_library('iberty'),
   dependency('capstone'),
   dependency('dl'),
+  dependency('libcurl').partial_dependency(compile_args: true), # Loaded when it is needed.
+  dependency('libevent_core'),
+  dependency('libevent_extra'),
+  dependency('threads'),
   libdw,
   openssl,
 ]

@@ -128,7 +128,7 @@ static bool add_if_supported(const struct builder *builder, const char *const *n
 	events->count = 0;
 	for (size_t i = 0; i < count; i++) {
 		if (problems.items[i])
-			event_free(events->items[i]);
+			event_message_free(events->items[i]);
 		else
 			events->items[events->count++] = events->items[i];
 	}

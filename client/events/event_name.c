@@ -165,11 +165,11 @@ Perfd__Event *event_resolve(struct catalog *catalog, const char *name, struct er
 		return event;
 	error_format_prefix(err, "%s event '%s'",
 			    err->code == ENOENT ? "unknown" : "cannot use the", name);
-	event_free(event);
+	event_message_free(event);
 	return NULL;
 }
 
-void event_free(Perfd__Event *event)
+void event_message_free(Perfd__Event *event)
 {
 	if (!event)
 		return;
@@ -181,6 +181,6 @@ void event_free(Perfd__Event *event)
 void event_vec_deinit(event_vec *events)
 {
 	VEC_FOR_EACH (event, events)
-		event_free(*event);
+		event_message_free(*event);
 	vec_deinit(events);
 }

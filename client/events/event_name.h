@@ -14,7 +14,7 @@ size_t event_name_base_length(const char *name);
  * gives ENOENT.
  */
 Perfd__Event *event_resolve(struct catalog *catalog, const char *name, struct error *err);
-void event_free(Perfd__Event *event);
+void event_message_free(Perfd__Event *event);
 
 typedef VEC(Perfd__Event *) event_vec;
 

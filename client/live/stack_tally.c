@@ -216,7 +216,7 @@ static bool add_row(void *context, const struct segment_row *row, struct error *
 		return false;
 
 	uint32_t process = names_add(&stretch->names, row->thread->process_name);
-	uint32_t cgroup = names_add(&stretch->names, "");
+	uint32_t cgroup = names_add(&stretch->names, row->thread->cgroup);
 	uint32_t key = trie_add(&stretch->count_keys, stack, process, cgroup);
 
 	vec_resize(&stretch->counts, trie_count(&stretch->count_keys));

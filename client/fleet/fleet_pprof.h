@@ -1,0 +1,21 @@
+/*
+ * Named stacks as the pprof that servers of profiles want: a location for each function, no label
+ * for a pid or a thread, and no stack or name longer than they take.
+ */
+#pragma once
+
+#include "client/history/captures.h"
+#include "client/live/named_stacks.h"
+#include "common/base/bytes.h"
+
+/* A profile, or a run of its entries. */
+struct profile_part {
+	const struct named_stacks *stacks;
+	struct time_range time;
+	size_t first;
+	size_t count;
+	bool with_counts; /* The number of samples, as a value before the weight. */
+};
+
+/* Appends it gzipped, and returns its size before that. */
+size_t fleet_pprof_encode(const struct profile_part *part, struct bytes *out);

@@ -1,0 +1,298 @@
+#include "client/fleet/push.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdarg.h>
+
+#include "client/fleet/bookmark.h"
+#include "client/fleet/series.h"
+#include "client/fleet/window.h"
+#include "client/profile/when.h"
+
+#define BACKOFF_FIRST_NS (500 * NS_PER_MS)
+#define BACKOFF_LONGEST_NS (300 * NS_PER_SECOND)
+#define DEVICE_BACKOFF_LONGEST_NS (30 * NS_PER_SECOND)
+/* With `once`. Otherwise it goes on for as long as the server would take the profile. */
+#define RETRIES_MAX 10
+/* By then the capture has stored the window of its own accord. */
+#define SETTLING_NS (1200 * NS_PER_MS)
+/* A smaller step back of the device's clock is waited out. */
+#define CLOCK_STEP_NS (60 * NS_PER_SECOND)
+
+struct pusher {
+	const struct transport_options *where;
+	const struct push_options *options;
+	struct pyroscope_options server;
+	struct push_totals *totals;
+	char *capture;
+	struct http_client *client;
+	struct window_reader reader;
+	struct series series;
+	struct bookmark bookmark;
+	uint64_t end_ns; /* With `once`. */
+	bool has_told_of_series;
+	bool has_told_of_state;
+};
+
+bool push_options_check(const struct push_options *options, struct error *err)
+{
+	uint64_t ignored;
+
+	if (options->interval_ns < NS_PER_SECOND || options->interval_ns > 300 * NS_PER_SECOND)
+		return error_set(err, "--interval must lie between 1s and 5m");
+	if (!options->max_series || options->max_series > SERIES_MAX)
+		return error_set(err, "--max-series must lie between 1 and %d", SERIES_MAX);
+	if (options->since && !when_parse(options->since, clock_ns(CLOCK_REALTIME), &ignored, err))
+		return error_prefix(err, "--since");
+	return pyroscope_options_check(&options->server, err);
+}
+
+PRINTF_LIKE(2, 3) static void tell(const struct pusher *pusher, const char *format, ...)
+{
+	char text[1400];
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(text, sizeof text, format, arguments);
+	va_end(arguments);
+	if (pusher->where->notice)
+		pusher->where->notice(pusher->where->context, text);
+}
+
+/* `err` has the trouble, and keeps it if there is to be no other try. */
+static bool back_off(const struct pusher *pusher, unsigned retries, uint64_t longest_ns,
+		     struct error *err)
+{
+	uint64_t wait_ns = MIN(BACKOFF_FIRST_NS << MIN(retries, RETRIES_MAX), longest_ns);
+
+	if (err->code == ECANCELED || (pusher->options->once && retries >= RETRIES_MAX))
+		return false;
+	/* So that a fleet does not come back all at once. */
+	wait_ns += hash_u64(monotonic_ns()) % (wait_ns / 8);
+	tell(pusher, "%s; trying again in %.1f s", err->text, (double)wait_ns / NS_PER_SECOND);
+	return wait_unless_cancelled(pusher->where, wait_ns, err);
+}
+
+/* This machine's clock stands for the server's. */
+static uint64_t oldest_taken_ns(void)
+{
+	uint64_t now = clock_ns(CLOCK_REALTIME);
+
+	return now - MIN(now, PYROSCOPE_OLDEST_NS);
+}
+
+static void count_part(struct pusher *pusher, const struct profile_part *part,
+		       const struct error *refusal)
+{
+	char time[WHEN_TEXT_SIZE];
+	uint64_t samples = 0;
+
+	for (size_t i = 0; i < part->count; i++)
+		samples += part->stacks->entries.items[part->first + i].samples;
+	if (refusal) {
+		pusher->totals->refused_samples += samples;
+		tell(pusher, "dropped %" PRIu64 " samples of %s: %s", samples,
+		     when_format(part->time.since_ns, time), refusal->text);
+	} else {
+		pusher->totals->profiles++;
+		pusher->totals->samples += samples;
+	}
+}
+
+/* Fails with ETIMEDOUT if the window has grown too old meanwhile. */
+static bool send_window(struct pusher *pusher, const struct named_stacks *stacks,
+			struct time_range time, struct error *err)
+{
+	struct profile_part part = { stacks, time, .count = stacks->entries.count };
+	unsigned retries = 0;
+
+	while (part.count) {
+		if (time.since_ns < oldest_taken_ns())
+			return error_code(err, ETIMEDOUT, "the window is too old");
+
+		enum upload_result result =
+			pyroscope_upload(pusher->client, &pusher->server, &part, err);
+
+		if (result == UPLOAD_FAILED)
+			return error_prefix(err, "cannot push to %s", pusher->server.url);
+		if (result == UPLOAD_TRY_AGAIN) {
+			if (!back_off(pusher, retries++, BACKOFF_LONGEST_NS, err))
+				return false;
+		} else if (result == UPLOAD_TOO_LARGE && part.count > 1) {
+			part.count = (part.count + 1) / 2;
+		} else {
+			count_part(pusher, &part, result == UPLOAD_TAKEN ? NULL : err);
+			part.first += part.count;
+			part.count = MIN(part.count, stacks->entries.count - part.first);
+			retries = 0;
+		}
+	}
+	return true;
+}
+
+static void advance(struct pusher *pusher, uint64_t until_ns)
+{
+	struct error err;
+	bool is_saved = bookmark_move(&pusher->bookmark, until_ns, &err);
+
+	if (!is_saved && !pusher->has_told_of_state)
+		tell(pusher, "%s; a restart would send some profiles twice", err.text);
+	pusher->has_told_of_state = !is_saved;
+}
+
+static void skip_what_is_too_old(struct pusher *pusher)
+{
+	uint64_t since_ns = pusher->bookmark.until_ns, oldest_ns = oldest_taken_ns();
+	char from[WHEN_TEXT_SIZE], to[WHEN_TEXT_SIZE];
+
+	if (since_ns >= oldest_ns)
+		return;
+	/* Or it would be too old again by the time it is read. */
+	oldest_ns += 5 * NS_PER_SECOND;
+	tell(pusher, "skipping %s to %s: the server takes nothing older than an hour",
+	     when_format(since_ns, from), when_format(oldest_ns, to));
+	pusher->totals->expired_ns += oldest_ns - since_ns;
+	advance(pusher, oldest_ns);
+}
+
+/* Fails with ETIMEDOUT if the device's clock was set back, and the bookmark with it. */
+static bool await_window(struct pusher *pusher, struct time_range time, struct error *err)
+{
+	uint64_t device_now = history_now(pusher->reader.history);
+	uint64_t latest_ns = clock_ns(CLOCK_REALTIME) + PYROSCOPE_AHEAD_NS;
+	uint64_t due_ns = time.until_ns + (pusher->options->once ? 0 : SETTLING_NS);
+
+	if (device_now < oldest_taken_ns())
+		return error_set(err,
+				 "the device's clock is an hour or more behind this machine's");
+	if (time.since_ns > device_now + CLOCK_STEP_NS) {
+		tell(pusher, "the device's clock was set back; going on from its present");
+		advance(pusher, device_now);
+		return error_code(err, ETIMEDOUT, "the window lies in the future");
+	}
+	if (time.since_ns > latest_ns)
+		return error_set(err, "the device's clock is too far ahead of this machine's");
+	return wait_unless_cancelled(pusher->where, due_ns - MIN(due_ns, device_now), err);
+}
+
+/* The wait is on this machine's clock, so the device has the last word on whether it is over. */
+static bool read_window(struct pusher *pusher, struct time_range time, struct named_stacks *stacks,
+			struct error *err)
+{
+	struct history_window window = { time.since_ns, time.until_ns };
+
+	for (unsigned retries = 0;; retries++) {
+		if (window_reader_open(&pusher->reader, pusher->capture, err) &&
+		    await_window(pusher, time, err) &&
+		    window_reader_read(&pusher->reader, &window, stacks, err))
+			return history_now(pusher->reader.history) >= time.until_ns ||
+			       error_code(err, ETIMEDOUT, "the window is not over");
+		if (pusher->reader.history && err->code == ETIMEDOUT)
+			return false;
+		window_reader_close(&pusher->reader);
+		if (!back_off(pusher, retries, DEVICE_BACKOFF_LONGEST_NS, err))
+			return false;
+	}
+}
+
+static bool refuse_event(const char *event, struct error *err)
+{
+	return error_set(err,
+			 "the capture samples %s, which is not CPU time; "
+			 "push needs cpu-clock, task-clock, or cpu-cycles at a frequency",
+			 event);
+}
+
+static bool push_window(struct pusher *pusher, struct error *err)
+{
+	AUTO(named_stacks_deinit) struct named_stacks stacks = { 0 };
+	uint64_t since_ns = pusher->bookmark.until_ns;
+	struct time_range time = { since_ns,
+				   MIN(since_ns + pusher->options->interval_ns, pusher->end_ns) };
+
+	if (!read_window(pusher, time, &stacks, err))
+		return false;
+	if (stacks.samples && !stacks.is_cpu_time)
+		return refuse_event(stacks.event, err);
+	if (series_admit(&pusher->series, &stacks) && !pusher->has_told_of_series) {
+		tell(pusher, "there are more processes and cgroups than --max-series; "
+			     "the rest go as process=[other]");
+		pusher->has_told_of_series = true;
+	}
+	if (!send_window(pusher, &stacks, time, err))
+		return false;
+	advance(pusher, time.until_ns);
+	return true;
+}
+
+static bool open_bookmark(struct pusher *pusher, struct error *err)
+{
+	const struct push_options *options = pusher->options;
+	const char *tenant = options->server.tenant;
+	uint64_t start_ns = history_now(pusher->reader.history);
+	AUTO_FREE char *server = xasprintf("%s\n%s", options->server.url, tenant ? tenant : "");
+	AUTO_FREE char *path =
+		options->state_file ? xstrdup(options->state_file) :
+				      bookmark_default_path(history_transport(pusher->where).device,
+							    pusher->capture, server, err);
+
+	pusher->end_ns = options->once ? start_ns : UINT64_MAX;
+	if (!path || !bookmark_open(&pusher->bookmark, path, err))
+		return false;
+	if (pusher->bookmark.until_ns)
+		return true;
+	return (!options->since || when_parse(options->since, start_ns, &start_ns, err)) &&
+	       bookmark_move(&pusher->bookmark, MAX(start_ns, 1), err);
+}
+
+static bool prepare(struct pusher *pusher, struct error *err)
+{
+	const struct push_options *options = pusher->options;
+	char time[WHEN_TEXT_SIZE];
+
+	if (!pyroscope_check_credentials(&options->server, err) ||
+	    !(pusher->client = http_client_new(pusher->where, err)))
+		return false;
+	pusher->capture = options->capture ? xstrdup(options->capture) :
+					     find_sole_capture(pusher->where, err);
+	if (!pusher->capture || !window_reader_open(&pusher->reader, pusher->capture, err))
+		return false;
+
+	const Perfd__Definition *definition = history_capture(pusher->reader.history)->definition;
+	const Perfd__Start *start = definition ? definition->start : NULL;
+
+	if (start && start->n_events && !event_measures_cpu_time(start->events[0]))
+		return refuse_event(start->events[0]->name, err);
+	if (!pusher->server.service)
+		pusher->server.service = pusher->capture;
+	if (!pyroscope_options_check(&pusher->server, err) || !open_bookmark(pusher, err))
+		return false;
+	tell(pusher, "pushing %s from %s on", pusher->capture,
+	     when_format(pusher->bookmark.until_ns, time));
+	return true;
+}
+
+bool push_run(const struct transport_options *where, const struct push_options *options,
+	      struct push_totals *totals, struct error *err)
+{
+	struct pusher pusher = { where,
+				 options,
+				 options->server,
+				 totals,
+				 .reader = { where, &options->symbols },
+				 .series = { options->max_series } };
+	bool is_well = prepare(&pusher, err);
+
+	while (is_well) {
+		skip_what_is_too_old(&pusher);
+		if (pusher.bookmark.until_ns >= pusher.end_ns)
+			break;
+		is_well = push_window(&pusher, err) || err->code == ETIMEDOUT;
+	}
+	window_reader_close(&pusher.reader);
+	bookmark_close(&pusher.bookmark);
+	series_deinit(&pusher.series);
+	http_client_free(pusher.client);
+	free(pusher.capture);
+	return is_well || (where->cancelled && where->cancelled(where->context));
+}

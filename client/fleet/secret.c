@@ -1,0 +1,47 @@
+#include "client/fleet/secret.h"
+
+#include <fcntl.h>
+
+#include "common/base/io.h"
+#include "common/base/text.h"
+
+#define SECRET_FILE_MAX (8 * KIB)
+
+char *secret_read(const char *path, struct error *err)
+{
+	AUTO(bytes_deinit) struct bytes content = { 0 };
+
+	if (!read_file(path, SECRET_FILE_MAX, &content, err))
+		return NULL;
+
+	bool is_sound = strlen(bytes_string(&content)) == content.size;
+	const char *secret = text_trim(lines_make(&content).rest);
+
+	for (const char *at = secret; *at; at++)
+		is_sound &= (unsigned char)*at >= ' ' && *at != 0x7f;
+	if (is_sound && *secret)
+		return xstrdup(secret);
+	error_format(err, 0, "%s must hold one line of text", path);
+	return NULL;
+}
+
+char *secret_generate(struct error *err)
+{
+	AUTO_CLOSE int fd = open("/dev/urandom", O_RDONLY | O_CLOEXEC);
+	unsigned long long bits[2];
+
+	if (fd >= 0 && read_full(fd, bits, sizeof bits) == sizeof bits)
+		return xasprintf("%016llx%016llx", bits[0], bits[1]);
+	error_format_errno(err, "cannot read /dev/urandom");
+	return NULL;
+}
+
+bool secret_matches(const char *secret, const char *given)
+{
+	size_t length = strlen(secret), given_length = strlen(given);
+	volatile size_t difference = length ^ given_length;
+
+	for (size_t i = 0; i < given_length; i++)
+		difference |= (unsigned char)(given[i] ^ secret[i % length]);
+	return !difference;
+}

@@ -1,0 +1,174 @@
+"""perfc push, from a real daemon's spool to a stand-in for Pyroscope."""
+import platform
+import re
+import signal
+import ssl
+import time
+from pathlib import Path
+
+import pytest
+
+from tests.harness import (PERFC, assert_stacks, folded, perfc, run, start_ready, wait_for,
+                           workload)
+from tests.system.pyroscope import pyroscope, stacks_of
+
+
+@pytest.fixture
+def server(monkeypatch, work):
+    monkeypatch.setenv("no_proxy", "*")
+    monkeypatch.setenv("XDG_STATE_HOME", str(work / "state"))
+    with pyroscope() as server:
+        yield server
+
+
+@pytest.fixture
+def capture(daemon, spawn, monkeypatch, work):
+    """capture(*command) samples it as "web", and unless told otherwise waits for its end."""
+    monkeypatch.setenv("PERFD_DEVICE", daemon("--state-dir", work / "spool").address)
+
+    def start(*command, rate=4000, event="cpu-clock", wait=True):
+        process = start_ready(spawn, "sh", "-c", 'echo ready; read line; exec "$@"', "sh", *command)
+        perfc("capture", "start", "web", "-e", event, "-f", rate, "-p", process.pid)
+        print(file=process.stdin, flush=True)
+        if wait:
+            process.wait()
+        return process
+    return start
+
+
+def push(server, *options, **how):
+    return perfc("push", "--pyroscope", server.url, "--once", "--since", "4m", "--interval", "5m",
+                 *options, **how).stderr
+
+
+def taken(server):
+    return [sample for upload in server.taken for sample in upload.samples]
+
+
+def assert_all_arrived_once(server):
+    perfc("capture", "dump", "web")
+    assert stacks_of(taken(server)).total() == folded("--weight", "period").total()
+
+
+def test_names_labels_and_times(server, capture):
+    capture(workload("chain.c", name="a,b}"), 0.2)
+    Path("token").write_text("s3cret\r\n")
+    push(server, "--label", "zone=eu 1&", "--tenant", "team", "--bearer-token-file", "token")
+    upload, = server.taken
+    assert (upload.service, upload.labels) == ("web", {"host": run("uname", "-n").stdout.strip(),
+                                                       "zone": "eu 1&"})
+    assert upload.headers["X-Scope-OrgID"] == "team"
+    assert upload.headers["Authorization"] == "Bearer s3cret"
+    assert_stacks(stacks_of(upload.samples), ";hot$", "^a_b_;.*;main;outer;work;hot$")
+    assert_all_arrived_once(server)
+    own = Path("/proc/self/cgroup").read_text()
+    assert re.search(f":{re.escape(upload.samples[0].labels['cgroup'])}$", own, re.M)
+
+    push(server, "--tenant", "team")
+    assert len(server.taken) == 1
+
+
+def test_outages_and_restarts_lose_and_double_nothing(server, capture, spawn):
+    busy = capture(workload("chain.c"), 60, rate=500, wait=False)
+    command = [PERFC, "push", "--pyroscope", server.url, "--since", "3s", "--interval", "1s"]
+    server.script += [(0, ""), (429, ""), *[(503, "down")] * 20]
+    pusher = spawn(*command)
+    wait_for(lambda: len(server.tries) >= 3, "two retries")
+    assert server.tries[1] - server.tries[0] >= 0.5 and server.tries[2] - server.tries[1] >= 1
+    assert "another 'perfc push'" in push(server, code=1)
+    pusher.kill()
+    pusher.wait()
+
+    server.script[:] = [(422, "resource_exhausted")]
+    pusher = spawn(*command)
+    wait_for(lambda: len(server.taken) >= 2, "it to catch up")
+    pusher.send_signal(signal.SIGTERM)
+    assert pusher.wait() == 0
+    busy.kill()
+    busy.wait()
+    push(server)
+    assert_all_arrived_once(server)
+
+
+def test_each_answer_has_its_consequence(server, capture):
+    capture(workload("scatter.c"), 0.05)
+    server.script += [(401, "who\033[2J")]
+    assert r"401: who\x1b[2J" in push(server, code=1)
+    server.script += [(408, ""), (413, "")]
+    push(server)
+    assert (len(server.tries), len(server.taken)) == (5, 2)
+    assert_all_arrived_once(server)
+
+    for status in 400, 422:
+        server.script += [(status, "no")]
+        assert re.search(rf"dropped \d+ samples.*{status}",
+                         push(server, "--state-file", status, code=1))
+        push(server, "--state-file", status)
+    assert len(server.tries) == 7
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the workload is x86-64 assembly")
+def test_deep_stacks_of_long_names_are_cut_and_split(server, capture):
+    def name(chain, level):
+        return f"f{chain}_{level}_".ljust(1000, "x")
+
+    source = []
+    for chain in range(3):
+        source += [f"{name(chain, 0)}: mov $30000000, %ecx; 1: dec %ecx; jnz 1b; ret"]
+        source += [f"{name(chain, level)}: call {name(chain, level - 1)}; ret"
+                   for level in range(1, 1010)]
+    source += ["main: " + "".join(f"call {name(chain, 1009)}; " for chain in range(3)) + "ret"]
+    Path("deep.s").write_text(".globl main\n" + "".join(
+        re.sub(r"(\w+):(.*)", r".type \1,@function; \1: .cfi_startproc; \2; .cfi_endproc; "
+               r".size \1,.-\1\n", line) for line in source))
+    run("gcc", "-z", "noexecstack", "-o", "deep", "deep.s")
+    capture("./deep")
+    push(server)
+    assert len(server.taken) > 1
+    assert {sample.stack[-1] for sample in taken(server) if len(sample.stack) == 1000} >= {
+        name(chain, 0) for chain in range(3)}
+
+
+def test_what_is_too_old_is_skipped_and_series_are_bounded(server, capture):
+    capture(workload("chain.c"), 0.05)
+    Path("state").write_text(f"pushed-until-ns {time.time_ns() - 7200 * 10**9}\n")
+    said = push(server, "--state-file", "state", "--max-series", 1)
+    assert "nothing older than an hour" in said and "--max-series" in said
+    assert {sample.labels["process"] for sample in taken(server)} == {"[other]"}
+    assert_all_arrived_once(server)
+    Path("state").write_text("precious")
+    assert "not a state file" in push(server, "--state-file", "state", code=1)
+    assert Path("state").read_text() == "precious"
+
+
+def test_https_is_verified(server, capture):
+    capture(workload("chain.c"), 0.05)
+    run("openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-keyout", "key", "-out", "cert",
+        "-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1")
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain("cert", "key")
+    Path("auth").write_text("user:pass\n")
+    with pyroscope(context) as secure:
+        assert "certificate" in push(secure, code=1)
+        push(secure, "--server-ca", "cert", "--basic-auth-file", "auth")
+    assert secure.taken[0].headers["Authorization"] == "Basic dXNlcjpwYXNz"
+
+
+def test_only_cpu_time_is_pushed(server, capture):
+    capture(workload("chain.c"), 60, event="minor-faults", wait=False)
+    assert "not CPU time" in push(server, code=1)
+
+
+@pytest.mark.parametrize("words", [
+    ["--service", "a b"], ["--label", "a=b,c"], ["--label", "a-b=c"], ["--label", "host=x"],
+    ["--label", "a=1", "--label", "a=2"], [f"--label=k{i}=v" for i in range(17)],
+    ["--tenant", "a\r\nb"], ["--host", "}"], ["--max-series", "9999"], ["--interval", "0"]])
+def test_wrong_usage(server, words):
+    said = perfc("--device", "unix:absent", "push", "--pyroscope", server.url, *words, code=2)
+    assert words[0].partition("=")[0] in said.stderr
+
+
+def test_a_password_in_the_url_is_refused_unseen(server):
+    said = perfc("--device", "unix:absent", "push", "--pyroscope",
+                 server.url.replace("//", "//me:hunter2@"), code=2).stderr
+    assert "--basic-auth-file" in said and "hunter2" not in said
