@@ -121,13 +121,11 @@ static void accept_client(struct listener *listener, const struct listening_sock
 		die_with_parent(parent);
 		listener->is_child = true;
 		listener->accepted = (struct connection){
-			.input_fd = fd,
-			.output_fd = fd,
 			.tls = socket->kind == ADDRESS_TLS ? listener->sockets.tls : NULL,
 			.pending_fd = pending[1],
 			.peer = peer,
 		};
-		fd = -1;
+		listener->accepted.input_fd = listener->accepted.output_fd = take_fd(&fd);
 		peer = (struct peer){ 0 };
 	}
 }

@@ -202,7 +202,7 @@ bool settings_load_token(struct settings *settings, struct error *err)
 	const char *trimmed = text_trim(unmarked ? (char *)unmarked : token);
 	size_t length = strlen(trimmed);
 
-	memmove(token, trimmed, length);
+	memmove(token, trimmed, length + 1);
 	memset(token + length, 0, sizeof settings->token - length);
 	if (status.st_mode & S_IROTH)
 		log_line("warning: every user can read the token in %s; chmod o-r it", path);

@@ -272,10 +272,19 @@ static int fail_for_no_samples(const struct capture_totals *totals, const struct
 	return EXIT_FAILED;
 }
 
+/* A detached capture's client is its disk. */
+static void say_summary(struct recording_summary summary, const char *path)
+{
+	if (summary.losses[LOSS_SLOW_CLIENT])
+		say("%llu samples were lost because the device's disk was full or too slow",
+		    (unsigned long long)summary.losses[LOSS_SLOW_CLIENT]);
+	summary.losses[LOSS_SLOW_CLIENT] = 0;
+	record_say_summary(&summary, path);
+}
+
 static int write_dump(struct history_dump *dump, const struct dump_options *options,
 		      const struct capture_totals *totals, int signal_fd)
 {
-	const struct recording_summary *summary = history_dump_summary(dump);
 	struct error fault, err;
 	bool is_whole = read_history(dump, options->follow, signal_fd, &fault);
 
@@ -287,7 +296,7 @@ static int write_dump(struct history_dump *dump, const struct dump_options *opti
 		say("the dump was cut short: %s", fault.text);
 	if (history_dump_has_several_rates(dump))
 		say("the rate changed within this window, so weigh samples by period and not by count");
-	record_say_summary(summary, options->file.path);
+	say_summary(*history_dump_summary(dump), options->file.path);
 	return is_whole ? EXIT_DONE : EXIT_CUT_SHORT;
 }
 

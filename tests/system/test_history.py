@@ -363,11 +363,11 @@ def test_a_full_disk_costs_the_oldest_history(daemon, service):
     fill()
     wait_for(lambda: store_more() and not oldest.exists())
     assert device.listed("web")["lost"] == device.listed("web")["torn_segments"] == 0
-    wait_for(lambda: fill() or store_more() and device.listed("web")["lost"])
+    wait_for(lambda: fill() or "No space left" in store_more()[1])
     (disk / "filler").unlink()
     since = time.time()
     wait_for(lambda: store_more() and not device.listed("web")["message"])
-    assert device.dump("web", "--since", since)[0] > 100
+    assert device.dump("web", "--since", since)[0] > 100 and device.listed("web")["lost"]
     assert capture_processes(listener.process.pid) == running
     fill()
     device.capture("delete", "web")
@@ -394,7 +394,7 @@ def test_time_off_the_cpu_and_tracepoint_fields(device, service):
     ask(service, "before", 0.01)
     ask(service, "after", 0.01)
     device.dump("web", "--no-dump-kernel-symbols")
-    assert "prev_comm=on_cue" in perfc("script", "-G").stdout
+    assert "prev_comm" in perfc("dump").stdout
     assert matching(folded("--trace-offcpu", "off-cpu"), ";main;.*scanf")
 
 

@@ -73,7 +73,8 @@ static void finish_write(struct job *job)
 		store->pipeline->writer.losses.slow_client += piece->samples;
 		store->at_segment.lost -= piece->lost;
 		store->at_piece.lost -= piece->lost;
-		store->is_broken |= piece->serial == store->serial;
+		if (piece->serial == store->serial)
+			segment_writer_begin(&store->pipeline->writer);
 	}
 	store->monitor_cpu_ns = MAX(store->monitor_cpu_ns, upkeep->monitor_cpu_ns);
 	store->owner.kept_up(store->owner.context, cpu_used(store), upkeep->cgroup_is_new);
@@ -138,7 +139,6 @@ static void begin_segment(struct store *store, const Perfd__SegmentHead *origina
 	store->at_segment = store->at_piece = store->totals;
 	store->totals.lost = losses_of_samples(head.losses);
 	store->size = store->keeper.bytes_kept = 0;
-	store->is_broken = false;
 	store->write.opens_segment = true;
 	store->frequency = head.events[0]->frequency;
 	store->wall_offset = read_wall_offset(store->wall_offset);
@@ -254,8 +254,7 @@ static bool segment_is_due(const struct store *store)
 	const Perfd__Definition *definition = store->definition;
 	uint64_t age_max = MIN(definition->max_age_ns / SEGMENTS_PER_LIMIT, SEGMENT_AGE_MAX_NS);
 
-	return store->is_broken || store->pipeline->writer.segment_is_due ||
-	       store->size >= segment_size_max(store) ||
+	return store->pipeline->writer.segment_is_due || store->size >= segment_size_max(store) ||
 	       store->totals.time - store->at_segment.time >= age_max ||
 	       store->keeper.bytes_kept >= 2 * definition->max_size / SEGMENTS_PER_LIMIT ||
 	       read_wall_offset(store->wall_offset) != store->wall_offset;

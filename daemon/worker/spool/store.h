@@ -48,7 +48,6 @@ struct store {
 	struct wire_encoder encoder;
 	uint64_t frequency;
 	uint64_t size;
-	bool is_broken;
 	struct store_totals at_segment;
 
 	/* The piece. */

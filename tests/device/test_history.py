@@ -1,0 +1,35 @@
+"""History across steps of the wall clock, which only a guest may take."""
+import time
+
+from tests.device import guest
+from tests.harness import ROOT, folded, matching
+from tests.system.capturing import Device
+
+PORT = 7373
+
+
+def test_windows_stay_right_across_steps_of_the_clock(device):
+    daemon, chain = device.install(ROOT / "dist/perfd-arm64"), device.install(guest.program("chain"))
+    device.shell(f"for name in early late back; do cp {chain} /tmp/step-$name; done")
+    start = int(device.shell("date +%s"))
+    moments = {"early": start, "late": start + 86400, "back": start - 86400}
+    began = time.monotonic()
+    device.adb("forward", f"tcp:{PORT}", "localfilesystem:/tmp/history.sock")
+    with device.running(daemon, "--listen", "unix:/tmp/history.sock", "--state-dir", "/tmp/state",
+                        ready="listening"):
+        history = Device(f"tcp:127.0.0.1:{PORT}")
+        try:
+            # The guest has a cycle counter, which unlike cpu-clock is picky about clocks.
+            history.start("steps", "-e", "cpu-cycles:u", "-p", "^step-", rate=200)
+            for name, moment in moments.items():
+                device.shell(f"date -s @{moment}; /tmp/step-{name} 0.3")
+            for name, moment in moments.items():
+                history.dump("steps", "--since", moment - 1, "--until", moment + 600)
+                stacks = folded()
+                assert matching(stacks, ";main;outer;work;hot").total() > 5
+                assert matching(stacks, f"^step-{name};") == stacks
+            history.dump("steps")
+            assert {stack.partition(";")[0] for stack in folded()} == {
+                f"step-{name}" for name in moments}
+        finally:
+            device.shell(f"date -s @{start + round(time.monotonic() - began)}")
