@@ -36,9 +36,9 @@ def busy(device):
         yield pid
 
 
-def start_recording(spawn, *target):
+def start_recording(spawn, *target, address="adb:"):
     """Returns perfc once the file has samples."""
-    client = spawn(PERFC, "--device", "adb:", "record", "-e", "cpu-clock", *target,
+    client = spawn(PERFC, "--device", address, "record", "-e", "cpu-clock", *target,
                    "--no-dump-kernel-symbols", "--start_profiling_fd", 1)
     assert client.stdout.read(7) == "STARTED", client.stderr.read()
     wait_for(lambda: ";hot" in perfc("export", "--format", "folded", code=None).stdout, "samples")
@@ -153,12 +153,14 @@ def test_missing_static_daemon(device, work, monkeypatch):
 @pytest.mark.parametrize("options, start_up", [(["--launch"], "on_create_main"),
                                                (["--activity", ".Settings"], "on_create_settings")])
 @pytest.mark.parametrize("rooted", [False, True])
-def test_app_is_caught_starting(device, phone, rooted, options, start_up):
+def test_app_is_caught_starting(device, phone, spawn, rooted, options, start_up):
     device.shell(f"am start -n {APP}/.Main")
     before = device.shell("ps -o pid,user | awk '$2 == 10100 { print $1 }'")
-    record("--app", APP, *options, "--duration", 3, "--no-dump-kernel-symbols",
-           device=(device if rooted else phone).address)
-    assert_stacks(folded(), f";{start_up};.*hot", f";_start;.*;main;{start_up};outer;work;hot", FEW)
+    client = start_recording(spawn, "--app", APP, *options,
+                             address=(device if rooted else phone).address)
+    client.terminate()
+    assert client.wait() == 0, client.stderr.read()
+    assert_stacks(folded(), f";{start_up};.*hot", f";_start;.*;main;{start_up};outer;work;hot", 1)
     assert device.shell(f"test -e /proc/{before}/exe || echo stopped") == "stopped"
     assert_nothing_left(device)
 

@@ -10,12 +10,12 @@
 
 FRAME static void on_create_main(void)
 {
-	outer(0.6);
+	outer(3);
 }
 
 FRAME static void on_create_settings(void)
 {
-	outer(0.6);
+	outer(3);
 }
 
 FRAME static void event_loop(void)
