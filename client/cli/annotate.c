@@ -148,7 +148,7 @@ static int annotate_run(void *parsed, const struct invocation *invocation)
 
 const struct command command_annotate = {
 	.name = "annotate",
-	.summary = "show samples by source line and instruction",
+	.summary = "Show samples by source line and instruction",
 	.options = groups,
 	.options_size = sizeof(struct options),
 	.defaults = &(const struct options){ .annotate.min_func_percent = 1 },

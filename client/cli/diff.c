@@ -73,7 +73,8 @@ static int add_run(const struct invocation *invocation, const struct options *op
 	int code;
 
 	own.inputs = (string_vec){ &path, 1, 1 };
-	if ((code = profile_command_open(invocation, &own, &needs, &profile)) != EXIT_DONE)
+	if ((code = output_spares_input(invocation, options->output, path)) != EXIT_DONE ||
+	    (code = profile_command_open(invocation, &own, &needs, &profile)) != EXIT_DONE)
 		return code;
 	if (diff_add(diff, side, profile, options->event, &err)) {
 		if ((code = profile_command_finish(profile)) != EXIT_DONE)

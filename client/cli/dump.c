@@ -54,6 +54,8 @@ static int run(void *parsed, const struct invocation *invocation)
 		return fail_usage(invocation, "one file can be dumped at a time");
 	if (!selection_check_options(&options->profile, &err))
 		return fail_usage(invocation, "%s", err.text);
+	if (output_spares_input(invocation, options->output, path) != EXIT_DONE)
+		return EXIT_USAGE;
 
 	struct symbolizer *symbolizer = symbol_options_open(&options->profile.symbols, &err);
 	bool done = symbolizer && dump(path, options, symbolizer, &err);

@@ -74,12 +74,21 @@ static bool is_same_file(const char *a, const char *b)
 	       first.st_dev == second.st_dev && first.st_ino == second.st_ino;
 }
 
-static bool is_input(const struct profile_options *options, const char *path)
+int output_spares_input(const struct invocation *invocation, const char *output, const char *input)
 {
-	VEC_FOR_EACH (input, &options->inputs)
-		if (is_same_file(*input, path))
-			return true;
-	return !options->inputs.count && is_same_file("perf.data", path);
+	if (output && is_same_file(input, output))
+		return fail_usage(invocation, "%s is an input: give -o another name", output);
+	return EXIT_DONE;
+}
+
+static int spares_inputs(const struct invocation *invocation, const char *output,
+			 const string_vec *inputs)
+{
+	int code = inputs->count ? EXIT_DONE : output_spares_input(invocation, output, "perf.data");
+
+	for (size_t i = 0; code == EXIT_DONE && i < inputs->count; i++)
+		code = output_spares_input(invocation, output, inputs->items[i]);
+	return code;
 }
 
 static char unfinished_path[PATH_MAX];
@@ -104,10 +113,11 @@ static void remove_on_interrupt(const char *path)
 int output_command_open(const struct invocation *invocation, const struct profile_options *options,
 			const char *path, bool binary, struct output *output)
 {
+	int code = spares_inputs(invocation, path, &options->inputs);
 	struct error err;
 
-	if (path && is_input(options, path))
-		return fail_usage(invocation, "%s is an input: give -o another name", path);
+	if (code != EXIT_DONE)
+		return code;
 	if (!output_open(output, path, &err))
 		return fail(&err);
 	if (output->temporary_path)

@@ -39,8 +39,9 @@ int profile_command_open(const struct invocation *invocation, const struct profi
 /* After the last sample. Also tells of lost samples and of files left without names. */
 int profile_command_finish(struct profile *profile);
 
-/* Opens -o's file, or standard output for NULL. Refuses an input, and binary data for a terminal.
- */
+/* A usage error if -o's file, which may be NULL, is this input under any name. */
+int output_spares_input(const struct invocation *invocation, const char *output, const char *input);
+/* Opens -o's file, or standard output for NULL. Refuses an input, and binary data on a terminal. */
 int output_command_open(const struct invocation *invocation, const struct profile_options *options,
 			const char *path, bool binary, struct output *output);
 /* Takes the exit code so far. After a failure, a file is left as it was. */

@@ -1,4 +1,6 @@
 /* perfc report: where the samples fell, as a table. */
+#include <inttypes.h>
+
 #include "client/cli/profile_options.h"
 #include "client/report/print.h"
 #include "common/base/text.h"
@@ -111,6 +113,25 @@ static bool check_options(struct options *options, struct error *err)
 	return true;
 }
 
+static void explain_what_is_missing(const struct report *report, const struct profile *profile)
+{
+	const struct report_options *options = report_options(report);
+	uint64_t samples = profile_info(profile)->samples;
+	bool selects = options->comms.count || options->dsos.count || options->symbols.count;
+	bool counted = false, has_callers = false;
+
+	for (uint32_t id = 0; id < profile_event_count(profile); id++) {
+		counted |= report_section(report, id)->all.samples != 0;
+		has_callers |= profile_event(profile, id)->has_call_graph;
+	}
+	if (samples && selects && !counted)
+		say("--comms, --dsos and --symbols take whole names, and left none of the %" PRIu64
+		    " samples; --focus takes a regex",
+		    samples);
+	if (samples && options->children && !has_callers)
+		say("the profile has no call graphs, so no caller is counted: record it with -g");
+}
+
 static int print(const struct options *options, const struct report *report, struct output *output)
 {
 	struct error err;
@@ -140,9 +161,11 @@ static int run(void *parsed, const struct invocation *invocation)
 	code = profile_command_open(invocation, &options->profile, &needs, &profile);
 	if (code != EXIT_DONE)
 		return code;
-	if (!report_options_settle(&options->report, profile, &err) ||
-	    !output_open(&output, options->output, &err))
+	if (!report_options_settle(&options->report, profile, &err))
 		return fail(&err);
+	code = output_command_open(invocation, &options->profile, options->output, false, &output);
+	if (code != EXIT_DONE)
+		return code;
 
 	struct report *report = report_new(profile, &options->report);
 
@@ -150,6 +173,7 @@ static int run(void *parsed, const struct invocation *invocation)
 		report_add(report, sample);
 	if ((code = profile_command_finish(profile)) == EXIT_DONE) {
 		report_finish(report);
+		explain_what_is_missing(report, profile);
 		code = print(options, report, &output);
 	}
 	report_free(report);

@@ -11,7 +11,7 @@
 #define READ_SIZE (128 * KIB)
 #define RUNS_MAX (1u << 24)
 
-enum { UPDATE_NAME = 2, RECORD_DEFERRED_CALLCHAIN = 22 };
+enum { UPDATE_NAME = 2, RECORD_DEFERRED_CALLCHAIN = 22, RECORD_STAT_CONFIG = 75 };
 
 struct survey {
 	struct contents *contents;
@@ -153,6 +153,9 @@ static bool take_tool_record(struct survey *survey, const struct frame *frame, s
 	case RECORD_EVENT_UPDATE:
 		take_event_name(info, frame->body);
 		break;
+	case RECORD_STAT_CONFIG:
+		return error_set(err, "it holds the counts of 'perf stat record', and no samples; "
+				      "'perf stat report' shows them");
 	case RECORD_AUXTRACE:
 		survey->has_hardware_trace = true;
 		break;

@@ -29,8 +29,11 @@ static bool next_item(struct sample_source *source, struct source_item *item, st
 	struct perfdata_source *self = self_of(source);
 	int result;
 
+	if (replay_next_member(self->replay, &self->entry, item))
+		return true;
 	while ((result = perfdata_reader_next(source->reader, &self->entry, err)) > 0)
-		if (replay_entry(self->replay, &self->entry, item))
+		if (replay_entry(self->replay, &self->entry, item) ||
+		    replay_next_member(self->replay, &self->entry, item))
 			return true;
 	item->kind = ITEM_END;
 	return result == 0;

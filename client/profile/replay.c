@@ -28,6 +28,7 @@ struct replay {
 
 	struct map counter_totals; /* To uint64_t. */
 	VEC(struct profile_counter) counters;
+	size_t members_given; /* Of `counters`. */
 	VEC(struct profile_branch) branches;
 	struct unwinding_failure failure;
 };
@@ -138,6 +139,7 @@ void replay_reset(struct replay *replay)
 {
 	machine_reset(replay->machine);
 	map_deinit_values(&replay->counter_totals);
+	replay->counters.count = 0;
 	replay->source->info.samples_lost = 0;
 }
 
@@ -261,7 +263,7 @@ static void read_counters(struct replay *replay, const struct perfdata_entry *en
 	uint64_t total, id;
 	uint32_t event;
 
-	replay->counters.count = 0;
+	replay->counters.count = replay->members_given = 0;
 	for (uint32_t at = entry->event; record_next_counter(&leader->layout, &values, &total, &id);
 	     at++) {
 		if (!perfdata_event_of_id(replay->info, id, &event))
@@ -301,8 +303,8 @@ static void read_scheduling(const struct replay *replay, const struct replay_eve
 	item->sample.state = preempted ? CPU_OFF_RUNNABLE : CPU_OFF_BLOCKED;
 }
 
-static bool replay_sample(struct replay *replay, const struct perfdata_entry *entry,
-			  struct source_item *item)
+static bool make_sample(struct replay *replay, const struct perfdata_entry *entry,
+			struct source_item *item)
 {
 	const struct record *record = &entry->record;
 	const struct replay_event *event = &replay->events.items[entry->event];
@@ -329,9 +331,38 @@ static bool replay_sample(struct replay *replay, const struct perfdata_entry *en
 		read_scheduling(replay, event, item);
 	if (replay->context->needs.branches)
 		read_branches(replay, record->sample.branches, thread->process, sample);
-	if (record->sample.counters.size)
-		read_counters(replay, entry, sample);
 	return item->frames.count != 0;
+}
+
+static bool replay_sample(struct replay *replay, const struct perfdata_entry *entry,
+			  struct source_item *item)
+{
+	bool made = make_sample(replay, entry, item);
+
+	if (entry->record.sample.counters.size)
+		read_counters(replay, entry, &item->sample);
+	if (replay->info->producer == PRODUCER_PERF)
+		item->sample.counter_count = 0; /* They become samples of their own. */
+	return made;
+}
+
+bool replay_next_member(struct replay *replay, const struct perfdata_entry *entry,
+			struct source_item *item)
+{
+	while (replay->info->producer == PRODUCER_PERF &&
+	       replay->members_given < replay->counters.count) {
+		const struct profile_counter *member =
+			&replay->counters.items[replay->members_given++];
+
+		if (member->event == replay->events.items[entry->event].event ||
+		    !member->increase || !make_sample(replay, entry, item))
+			continue;
+		item->sample.event = member->event;
+		item->sample.period = member->increase;
+		item->sample.tracepoint_data = (struct cursor){ 0 };
+		return true;
+	}
+	return false;
 }
 
 static void replay_switch(struct replay *replay, const struct record *record,

@@ -17,3 +17,9 @@ void replay_reset(struct replay *replay);
 /* Give it every record, in order. True if this one made an item, which borrows from it. */
 bool replay_entry(struct replay *replay, const struct perfdata_entry *entry,
 		  struct source_item *item);
+/*
+ * Linux perf takes a sample of a group's leader, as in -e '{a,b}:S', for one of each member too.
+ * This gives those, one for each call, until it is false. `entry` is the one last replayed.
+ */
+bool replay_next_member(struct replay *replay, const struct perfdata_entry *entry,
+			struct source_item *item);

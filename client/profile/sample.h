@@ -24,7 +24,7 @@ struct profile_event {
 	uint32_t id;
 	const char *name;
 	enum event_role role;
-	bool is_counter; /* It has no samples: its values come with another event's. */
+	bool is_counter; /* Its values come with another event's samples. */
 	bool in_nanoseconds; /* The periods of its samples are time. */
 	uint64_t frequency; /* What was asked for: one of these, or neither if unknown. */
 	uint64_t period;

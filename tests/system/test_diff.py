@@ -122,3 +122,11 @@ def test_real_runs():
     perfc("diff", "base", "same", "--fail-above", "25")
     assert "hot self" in regressed(perfc("diff", "base", "double", "--fail-above", "25", "--json",
                                          code=4))
+
+
+def test_an_event_matches_whatever_precision_was_asked_for():
+    for name, event in ("base.data", "cpu-clock:upp"), ("new.data", "cpu-clock:u"):
+        run(*PERF_RECORD, "-e", event, "-o", name, workload("chain.c"), "0.08")
+    assert "hot" in perfc("diff", "base.data", "new.data").stdout
+    assert "no event cpu-clock:k" in perfc("diff", "base.data", "new.data", "-e", "cpu-clock:k",
+                                           code=1).stderr

@@ -248,3 +248,18 @@ def test_a_missing_file_and_a_directory():
     assert "perfc record" in perfc("report", code=1).stderr
     shutil.copytree(ROOT / "proto", "perf.data")
     assert "directory" in perfc("report", code=1).stderr
+
+
+def test_each_member_of_a_group_that_its_leader_samples_has_the_counts_that_perf_finds():
+    run(*PERF_RECORD, "-e", "{cpu-clock,task-clock,page-faults}:S", workload("chain.c"), "0.05")
+    events = report("--sort", "symbol")["events"]
+    assert {e["name"]: e["samples"] for e in events} == samples_by_perf("perf.data")
+    own, perfs = ([line.split() for line in done.stdout.splitlines() if "cpu-clock" not in line]
+                  for done in (perfc("script", "-F", "time,period,event"),
+                               run("perf", "script", "-F", "time,period,event", "-i", "perf.data")))
+    assert len(perfs) > 50 and own == perfs
+
+
+def test_the_counts_of_perf_stat_are_no_empty_profile():
+    run("perf", "stat", "record", "-e", "task-clock:u", "-o", "perf.data", "true")
+    assert "'perf stat report' shows them" in perfc("report", code=1).stderr

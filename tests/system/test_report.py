@@ -228,3 +228,21 @@ def test_output_file(calls):
 ])
 def test_refusals(calls, options, code, message):
     assert message in perfc("report", *options.split(), code=code).stderr
+
+
+@pytest.mark.parametrize("command", ["report", "dump", "diff perf.data perf.data"])
+def test_the_output_never_replaces_an_input(command):
+    Profile().sample("main;parse", 200).write()
+    before = Path("perf.data").read_bytes()
+    assert "is an input" in perfc(*command.split(), "-o", "./perf.data", code=2).stderr
+    assert Path("perf.data").read_bytes() == before
+
+
+def test_a_selection_that_leaves_nothing_says_so(calls):
+    assert "left none of the 10 samples" in perfc("report", "--symbols", "pars").stderr
+    assert perfc("report", "-g", "--symbols", "parse").stderr == ""
+
+
+def test_a_graph_of_a_profile_without_callers_says_so():
+    run(*PERF_RECORD, "-e", "cpu-clock:u", workload("chain.c"), "0.02")
+    assert "has no call graphs" in perfc("report", "-g").stderr
