@@ -45,7 +45,10 @@ static int run(void *parsed, const struct invocation *invocation)
 	AUTO(profile_free_indirect) struct profile *profile = NULL;
 	AUTO(output_deinit) struct output output = { 0 };
 	int code = profile_command_open(invocation, &options->profile, &needs, &profile);
+	struct error err;
 
+	if (code == EXIT_DONE && !script_check(&options->script, profile, &err))
+		return fail(&err);
 	if (code == EXIT_DONE)
 		code = output_command_open(invocation, &options->profile, options->output, false,
 					   &output);

@@ -80,13 +80,28 @@ struct profile_needs script_needs(const struct script_options *options)
 static unsigned fields_of(const struct script_options *options, const struct profile_event *event,
 			  bool has_chain)
 {
-	unsigned fields = COMM | TID | TIME | EVENT | TRACE | SYM | SYMOFF | DSO;
+	unsigned fields = COMM | TID | EVENT | TRACE | SYM | SYMOFF | DSO;
 
+	fields |= event->lacks_time ? 0 : TIME;
 	fields |= event->has_cpu ? CPU : 0;
 	fields |= !event->is_tracepoint || event->in_nanoseconds ? PERIOD : 0;
 	fields |= !event->is_tracepoint || has_chain ? IP : 0;
 	return ((options->fields.replace ? 0 : fields) | options->fields.added) &
 	       ~options->fields.removed;
+}
+
+bool script_check(const struct script_options *options, const struct profile *profile,
+		  struct error *err)
+{
+	unsigned missing = options->fields.added & ~options->fields.removed & (CPU | TIME);
+
+	for (uint32_t id = 0; id < profile_event_count(profile); id++) {
+		const struct profile_event *event = profile_event(profile, id);
+
+		missing &= (event->has_cpu ? 0 : CPU) | (event->lacks_time ? TIME : 0);
+	}
+	return !missing || error_set(err, "the profile's samples have no %s: leave it out of -F",
+				     missing & CPU ? "cpu" : "time");
 }
 
 static void add_padded(struct bytes *out, const char *text, size_t width)

@@ -24,6 +24,9 @@ struct script_options {
 
 /* What to open the profile with. */
 struct profile_needs script_needs(const struct script_options *options);
+/* Fails if a field was asked for that no event has recorded. */
+bool script_check(const struct script_options *options, const struct profile *profile,
+		  struct error *err);
 /* Reads all of the profile, unless writing fails. */
 void script_write(const struct script_options *options, struct profile *profile,
 		  struct output *output);

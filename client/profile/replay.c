@@ -17,6 +17,11 @@ struct replay_event {
 	const struct tracepoint_field *flags;
 };
 
+struct counter_total {
+	uint64_t last;
+	uint64_t kept; /* The sum of the increases that replay_keep_counters() was called for. */
+};
+
 struct replay {
 	struct source_context *context;
 	const struct perfdata_info *info;
@@ -26,8 +31,9 @@ struct replay {
 	VEC(struct replay_event) events;
 	bool drops_kernel;
 
-	struct map counter_totals; /* To uint64_t. */
+	struct map counter_totals; /* To struct counter_total. */
 	VEC(struct profile_counter) counters;
+	VEC(struct counter_total *) totals; /* One for each of `counters`. */
 	size_t members_given; /* Of `counters`. */
 	VEC(struct profile_branch) branches;
 	struct unwinding_failure failure;
@@ -46,6 +52,7 @@ static struct replay_event describe_event(struct profile_tables *tables,
 		.frequency = attr->flags & ATTR_FREQ ? attr->period : 0,
 		.period = attr->flags & ATTR_FREQ ? 0 : attr->period,
 		.has_call_graph = attr->sample_type & (SAMPLE_CALLCHAIN | SAMPLE_STACK_USER),
+		.lacks_time = !(attr->sample_type & SAMPLE_TIME),
 		.has_cpu = attr->sample_type & SAMPLE_CPU,
 		.has_branches = attr->sample_type & SAMPLE_BRANCH_STACK,
 		.is_tracepoint = attr->type == ATTR_TRACEPOINT,
@@ -152,6 +159,7 @@ void replay_free(struct replay *replay)
 	vec_deinit(&replay->events);
 	map_deinit_values(&replay->counter_totals);
 	vec_deinit(&replay->counters);
+	vec_deinit(&replay->totals);
 	vec_deinit(&replay->branches);
 	free(replay);
 }
@@ -238,16 +246,17 @@ static void read_branches(struct replay *replay, struct cursor entries,
 
 static uint64_t counter_increase(struct replay *replay, uint64_t key, uint64_t total)
 {
-	uint64_t *last = map_get(&replay->counter_totals, key);
+	struct counter_total *known = map_get(&replay->counter_totals, key);
 
-	if (!last) {
-		last = NEW(uint64_t);
-		map_put(&replay->counter_totals, key, last);
+	if (!known) {
+		known = NEW(struct counter_total);
+		map_put(&replay->counter_totals, key, known);
 	}
 
-	uint64_t increase = total >= *last ? total - *last : total;
+	uint64_t increase = total >= known->last ? total - known->last : total;
 
-	*last = total;
+	known->last = total;
+	vec_push(&replay->totals, known);
 	return increase;
 }
 
@@ -263,7 +272,7 @@ static void read_counters(struct replay *replay, const struct perfdata_entry *en
 	uint64_t total, id;
 	uint32_t event;
 
-	replay->counters.count = replay->members_given = 0;
+	replay->counters.count = replay->totals.count = replay->members_given = 0;
 	for (uint32_t at = entry->event; record_next_counter(&leader->layout, &values, &total, &id);
 	     at++) {
 		if (!perfdata_event_of_id(replay->info, id, &event))
@@ -279,6 +288,27 @@ static void read_counters(struct replay *replay, const struct perfdata_entry *en
 	}
 	sample->counters = replay->counters.items;
 	sample->counter_count = replay->counters.count;
+}
+
+void replay_keep_counters(struct replay *replay, struct perfdata_entry *entry, struct bytes *store)
+{
+	const struct record_layout *layout = &replay->info->events.items[entry->event]->layout;
+	struct cursor *counters = &entry->record.sample.counters;
+	uint64_t total, id;
+
+	store->size = 0;
+	for (size_t i = 0; i < replay->totals.count; i++) {
+		struct cursor rest = *counters;
+
+		if (!record_next_counter(layout, counters, &total, &id))
+			break;
+		bytes_u64(store,
+			  replay->totals.items[i]->kept += replay->counters.items[i].increase);
+		cursor_skip(&rest, sizeof total);
+		bytes_add(store, cursor_here(&rest), cursor_left(&rest) - cursor_left(counters));
+	}
+	bytes_add(store, cursor_here(counters), cursor_left(counters));
+	*counters = bytes_cursor(store);
 }
 
 static void read_scheduling(const struct replay *replay, const struct replay_event *event,

@@ -23,3 +23,9 @@ bool replay_entry(struct replay *replay, const struct perfdata_entry *entry,
  */
 bool replay_next_member(struct replay *replay, const struct perfdata_entry *entry,
 			struct source_item *item);
+/*
+ * Counters are running totals, so what a dropped sample counted would pass to the next one. Call
+ * this for each replayed sample with counters that stays: its totals, now in `store`, become the
+ * sums over those samples alone. The file must not be big-endian.
+ */
+void replay_keep_counters(struct replay *replay, struct perfdata_entry *entry, struct bytes *store);

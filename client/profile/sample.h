@@ -29,6 +29,7 @@ struct profile_event {
 	uint64_t frequency; /* What was asked for: one of these, or neither if unknown. */
 	uint64_t period;
 	bool has_call_graph;
+	bool lacks_time;
 	bool has_cpu;
 	bool has_branches;
 	bool is_tracepoint;

@@ -6,7 +6,8 @@
 #include "client/symbols/symbolizer.h"
 
 void dump_header(const struct perfdata_reader *reader, struct output *output);
-/* Fails if reading does. output_finish() tells whether writing has. */
+/* Fails if reading does, or no sample passes the filters. output_finish() tells whether writing
+ * has. */
 bool dump_records(struct selection *selection, struct symbolizer *symbolizer, struct output *output,
 		  struct error *err);
 

@@ -215,12 +215,15 @@ bool dump_records(struct selection *selection, struct symbolizer *symbolizer, st
 	const struct perfdata_info *info = perfdata_reader_info(selection_reader(selection));
 	struct dumper dumper = { info, machine_new(info, symbolizer, 0), &output->buffer };
 	struct perfdata_entry entry;
+	uint64_t samples = 0;
 	int result = 0;
 
 	while (output_drain(output) && (result = selection_next(selection, &entry, err)) > 0) {
+		samples += entry.record.header.type == RECORD_SAMPLE;
 		machine_apply(dumper.machine, &entry);
 		dump_record(&dumper, &entry);
 	}
 	machine_free(dumper.machine);
-	return result >= 0;
+	return result > 0 ||
+	       (result == 0 && selection_check_result(samples, selection_filtered(selection), err));
 }

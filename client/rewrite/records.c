@@ -278,6 +278,8 @@ bool rewrite_record(struct rewrite *rewrite, struct lane *lane, struct error *er
 		bytes_add(&lane->unwinding_result, entry->body.data, entry->body.size);
 		return true;
 	}
+	if (type == RECORD_SAMPLE)
+		selection_restate_counters(lane->selection, entry);
 	if (lane->info->trace_offcpu)
 		follow_sleepers(lane, record, event->role);
 	entry->event = lane->new_events.items[entry->event];

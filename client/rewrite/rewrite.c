@@ -1,6 +1,5 @@
 #include "client/rewrite/state.h"
 
-#include <inttypes.h>
 #include <stdarg.h>
 
 void rewrite_notice(const struct rewrite *rewrite, const char *format, ...)
@@ -125,8 +124,7 @@ static bool copy_records(struct rewrite *rewrite, struct rewrite_result *result,
 	}
 	VEC_FOR_EACH (lane, &rewrite->lanes)
 		filtered += selection_filtered(lane->selection);
-	return result->samples || !filtered ||
-	       error_set(err, "the filters left none of the %" PRIu64 " samples", filtered);
+	return selection_check_result(result->samples, filtered, err);
 }
 
 bool rewrite_profiles(const struct rewrite_request *request, struct rewrite_result *result,

@@ -1,5 +1,7 @@
 #include "client/rewrite/selection.h"
 
+#include <inttypes.h>
+
 #include "client/profile/filter.h"
 #include "client/profile/replay.h"
 
@@ -13,6 +15,7 @@ struct selection {
 	struct replay *replay;
 	struct sample_source source;
 	struct source_item item;
+	struct bytes counters;
 };
 
 bool selection_check_options(const struct profile_options *options, struct error *err)
@@ -74,6 +77,7 @@ void selection_free(struct selection *selection)
 	if (!selection)
 		return;
 	vec_deinit(&selection->item.frames);
+	bytes_deinit(&selection->counters);
 	replay_free(selection->replay);
 	filter_free(selection->filter);
 	profile_free(selection->profile);
@@ -113,6 +117,18 @@ int selection_next(struct selection *selection, struct perfdata_entry *entry, st
 	       selection->filter && !keeps(selection, entry))
 		selection->filtered++;
 	return result;
+}
+
+void selection_restate_counters(struct selection *selection, struct perfdata_entry *entry)
+{
+	if (selection->filter && entry->record.sample.counters.size)
+		replay_keep_counters(selection->replay, entry, &selection->counters);
+}
+
+bool selection_check_result(uint64_t kept, uint64_t filtered, struct error *err)
+{
+	return kept || !filtered ||
+	       error_set(err, "the filters left none of the %" PRIu64 " samples", filtered);
 }
 
 uint64_t selection_filtered(const struct selection *selection)

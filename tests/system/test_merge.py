@@ -185,3 +185,14 @@ def test_dump_shows_each_part():
         assert part in text
     assert "\nrecord " not in perfc("dump", "--header-only", "-i", "x.data").stdout
     perfc("dump", "-i", "x.data", "x.data", code=2)
+
+
+def test_what_filtered_samples_counted_does_not_pass_to_the_others():
+    run(*PERF_RECORD, "-e", "{cpu-clock,task-clock}:S", workload("chain.c"), "0.05")
+    times = perfc("script", "-F", "time", "--ns").stdout.replace(".", "").replace(":", "").split()
+    Path("late").write_text(f"CLOCK perf\nGLOBAL_BEGIN {times[len(times) // 2]}\n")
+    perfc("merge", "perf.data", "--filter-file", "late", "-o", "late.data")
+    expected = report("--sort", "symbol", "--filter-file", "late")["events"]
+    assert expected[1]["samples"] > 20
+    assert report("--sort", "symbol", "-i", "late.data")["events"] == expected
+    assert "left none" in perfc("dump", "--focus", "no such function", code=1).stderr

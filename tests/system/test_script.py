@@ -84,3 +84,11 @@ def test_names_cannot_reach_the_terminal():
     for command in "script --header", "report-sample --remove-gaps 0", "export --format folded":
         text = perfc(*command.split()).stdout
         assert r"a\x1b[2J\x0ab" in text and not re.search("[\x1b\x07]", text)
+
+
+def test_a_field_that_was_not_recorded_is_not_made_up():
+    run(*RECORD, "-e", "cpu-clock:u", "-c", "500000", "--no-timestamp", "--no-period",
+        workload("chain.c"), "0.05")
+    assert_same_in_program()
+    for field in "cpu", "time":
+        assert f"have no {field}" in perfc("script", "-F", f"tid,{field}", code=1).stderr
