@@ -227,7 +227,8 @@ def test_exclude_perf_drops_the_profiler_from_a_system_wide_recording(spawn):
     def profilers(*options):
         process = spawn(PERFC, "record", LEAN, "-a", "-e", "context-switches", "-c", 1,
                         "--call-graph", "none", "--include-process-name", "^(perf[cd]|sleep)",
-                        *options, "sh", "-c", "echo $$ $(cat /proc/$PPID/task/*/children); sleep .02")
+                        *options, "sh", "-c",
+                        "echo $$ $(cat /proc/$PPID/task/*/children); sleep .02")
         command, *children = process.stdout.readline().split()
         own = {str(process.pid), *children} - {command}
         ended(process)
