@@ -173,20 +173,27 @@ static void add_mapping(struct address_space *space, struct code *code, uint64_t
 	address_space_add(space, (struct mapping){ start, end, file_offset, &code->object });
 }
 
-/* simpleperf stores a perf-PID.map as symbols alone, and writes no record that maps them. */
-static void map_symbol_pages(struct machine *machine, struct process *process)
+static const struct perfdata_file *find_symbol_map(const struct machine *machine, uint32_t pid)
 {
 	char path[32];
-	uint64_t start = 0, end = 0;
 
-	snprintf(path, sizeof path, "perf-%" PRIu32 ".map", process->pid);
+	snprintf(path, sizeof path, "perf-%" PRIu32 ".map", pid);
 
 	const struct perfdata_file *file = perfdata_find_file(machine->info, path);
 
-	if (!file || file->kind != PERFDATA_FILE_SYMBOL_MAP)
+	return file && file->kind == PERFDATA_FILE_SYMBOL_MAP ? file : NULL;
+}
+
+/* simpleperf stores a perf-PID.map as symbols alone, and writes no record that maps them. */
+static void map_symbol_pages(struct machine *machine, struct process *process)
+{
+	const struct perfdata_file *file = find_symbol_map(machine, process->pid);
+	uint64_t start = 0, end = 0;
+
+	if (!file)
 		return;
 
-	struct code *code = code_at(machine, path, DSO_SYMBOL_MAP, NULL, true);
+	struct code *code = code_at(machine, file->path, DSO_SYMBOL_MAP, NULL, true);
 
 	VEC_FOR_EACH (symbol, &file->symbols) {
 		uint64_t page = symbol->address / PAGE_SIZE_ASSUMED * PAGE_SIZE_ASSUMED;
@@ -235,6 +242,14 @@ static struct code *user_code(struct machine *machine, const struct record *reco
 	if (producer == PRODUCER_PERF && is_anonymous(mmap->path)) {
 		snprintf(path, sizeof path, "/tmp/perf-%" PRIu32 ".map", record->pid);
 		return code_at(machine, path, DSO_SYMBOL_MAP, NULL, true);
+	}
+	/* Code that had no name when it was sampled may have been given one by the end. */
+	if (producer == PRODUCER_PERFD && !jit && !text_equal(mmap->path, "[unknown]") &&
+	    !perfdata_find_file(machine->info, mmap->path)) {
+		const struct perfdata_file *late = find_symbol_map(machine, record->pid);
+
+		if (late)
+			return code_at(machine, late->path, DSO_SYMBOL_MAP, NULL, true);
 	}
 	if (producer == PRODUCER_SIMPLEPERF && record->header.type == RECORD_MMAP2 &&
 	    text_equal(mmap->path, "//anon"))

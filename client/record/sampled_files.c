@@ -209,7 +209,7 @@ static uint64_t embed_names_of(struct sampled_files *files, const struct sampled
 static void list_unnamed(struct recording_summary *summary, const struct sampled_file *file,
 			 uint64_t unnamed_leaves)
 {
-	bool is_nameless = !file->entry || !file->entry->symbols.count;
+	bool is_nameless = file->entry ? !file->entry->symbols.count : !file->late.has_names;
 	struct recording_unnamed unnamed = { .is_nameless = is_nameless,
 					     .samples =
 						     is_nameless ? file->samples : unnamed_leaves };
@@ -221,6 +221,14 @@ static void list_unnamed(struct recording_summary *summary, const struct sampled
 		file->dso ? dso_why_unnamed(file->dso) :
 			    "it is code made at run time; have the runtime write a perf map");
 	vec_push(&summary->unnamed, unnamed);
+}
+
+/* Code without a file has all its leaves at place 0. */
+static uint64_t count_anonymous_leaves(const struct sampled_file *file)
+{
+	uint64_t leaves = MAX(map_get_number(&file->places, 0), 1) - 1;
+
+	return leaves - MIN(leaves, file->late.named_leaves);
 }
 
 static int compare_unnamed(const void *a, const void *b)
@@ -235,13 +243,14 @@ void sampled_files_embed_names(struct sampled_files *files, struct recording_sum
 {
 	bool has_kernel_names = false;
 
+	late_names_embed(&files->late_names, files->info);
 	VEC_FOR_EACH (each, &files->all) {
 		const struct sampled_file *file = *each;
 
 		if (file->dso)
 			list_unnamed(summary, file, embed_names_of(files, file));
 		else if (!file->entry && !files->without_names)
-			list_unnamed(summary, file, 0);
+			list_unnamed(summary, file, count_anonymous_leaves(file));
 		has_kernel_names |=
 			file->kind == CODE_KERNEL && file->entry && file->entry->symbols.count;
 	}
@@ -260,4 +269,5 @@ void sampled_files_deinit(struct sampled_files *files)
 	vec_deinit(&files->all);
 	map_deinit(&files->by_dso);
 	map_deinit(&files->methods);
+	late_names_deinit(&files->late_names);
 }

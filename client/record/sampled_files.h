@@ -6,6 +6,7 @@
 
 #include "client/perfdata/info.h"
 #include "client/record/fetcher.h"
+#include "client/record/late_names.h"
 #include "client/record/segment_reader.h"
 #include "client/record/summary.h"
 #include "client/symbols/symbolizer.h"
@@ -24,6 +25,7 @@ struct sampled_file {
 		extent; /* Turns places into addresses. Only a module's names need a real one. */
 	uint64_t samples; /* With any frame here. */
 	uint64_t last_sample;
+	struct late_tally late;
 };
 
 /* Set the first five; the fetcher's jobs must be over before the names are embedded. */
@@ -38,6 +40,7 @@ struct sampled_files {
 	struct map by_dso;
 	struct map methods; /* JIT code, by a hash of its name and place. */
 	uint64_t method_bytes;
+	struct late_names late_names;
 	size_t held_bytes;
 	struct dso *kernel; /* Once its names are wanted. */
 	bool kernel_is_fresh; /* Its symbols are of this capture, or have been checked. */

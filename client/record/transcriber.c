@@ -104,6 +104,9 @@ static uint64_t use_frame(struct transcriber *transcriber, struct segment_node *
 		sampled_files_note(transcriber->files, &mapping, node->address, is_leaf);
 		node->seen = true;
 	}
+	if (!file->entry)
+		late_names_note(&transcriber->files->late_names, transcriber->mirror.row->thread,
+				node->address, is_leaf, &file->late);
 	file->samples += file->last_sample != sample;
 	file->last_sample = sample;
 	return file->kind == CODE_KERNEL || file->kind == CODE_MODULE ? CONTEXT_KERNEL :
@@ -274,6 +277,8 @@ static bool write_row(void *context, const struct segment_row *row, struct error
 bool transcriber_batch(struct transcriber *transcriber, const Perfd__Batch *batch,
 		       struct error *err)
 {
+	for (size_t i = 0; i < batch->n_late_names; i++)
+		late_names_add(&transcriber->files->late_names, batch->late_names[i]);
 	return segment_reader_read(&transcriber->reader, batch, write_row, transcriber, err) &&
 	       transcriber_losses(transcriber, batch->losses, err);
 }

@@ -19,6 +19,8 @@
 #include "daemon/monitor/calls.h"
 #include "daemon/monitor/procfs.h"
 
+#define AWAITED_FILES_MAX 256
+
 /* A daemon without privilege cannot act as another user. For one that it trusts, it acts as itself.
  */
 static const struct peer *acting_peer(const struct call *call)
@@ -192,45 +194,109 @@ static bool is_jit_file_name(const char *path)
 }
 
 /* Runtimes leave their files behind, for a later process of the same pid to find. */
-static bool is_from_before(const struct stat *file, const struct pinned_process *process)
+static bool is_from_before(const struct stat *file, uint64_t start_ticks)
 {
-	const time_t slack = 2;
-	time_t age = (time_t)(clock_ns(CLOCK_BOOTTIME) / NS_PER_SECOND) -
-		     (time_t)(process->start_ticks / (uint64_t)sysconf(_SC_CLK_TCK));
+	/* A file's time lags by a tick, or by more where only seconds are stored. */
+	uint64_t slack = file->st_mtim.tv_nsec ? 50 * NS_PER_MS : 2 * NS_PER_SECOND;
+	uint64_t started = start_ticks * (NS_PER_SECOND / (uint64_t)sysconf(_SC_CLK_TCK));
+	uint64_t modified =
+		(uint64_t)file->st_mtim.tv_sec * NS_PER_SECOND + (uint64_t)file->st_mtim.tv_nsec;
 
-	return file->st_mtime < time(NULL) - age - slack;
+	return file->st_mtim.tv_sec < 0 ||
+	       modified + slack + clock_ns(CLOCK_BOOTTIME) < clock_ns(CLOCK_REALTIME) + started;
 }
 
 /* Anybody can put a file in /tmp, so it must be the target's own, or root's. */
-static bool is_written_by(int found, const struct pinned_process *process)
+static bool reply_if_written_by(struct call *call, int found, uint32_t uid, uint64_t start_ticks,
+				struct error *err)
 {
-	struct task_ids ids;
+	const char *path = call->request.text;
 	struct stat status;
 
-	return fstat(found, &status) == 0 && S_ISREG(status.st_mode) &&
-	       task_read_ids(process->fd, &ids) &&
-	       (status.st_uid == ids.uid || status.st_uid == 0) &&
-	       !is_from_before(&status, process);
+	if (found < 0)
+		return error_errno(err, "cannot find %s", path);
+	if (fstat(found, &status) < 0 || !S_ISREG(status.st_mode) ||
+	    (status.st_uid != uid && status.st_uid != 0) || is_from_before(&status, start_ticks))
+		return error_code(err, EACCES, "%s is not the process's own file", path);
+	return call_reply_fd(call, open_found(acting_peer(call), found)) ||
+	       error_errno(err, "cannot open %s", path);
+}
+
+static struct awaited_file *find_awaited(const struct call *call)
+{
+	VEC_FOR_EACH (file, &call->monitor->scope.awaited) {
+		if (file->pid == call->request.pid && text_equal(file->path, call->request.text))
+			return file;
+	}
+	return NULL;
+}
+
+static void await_file(struct call *call, int root, uint32_t uid, uint64_t start_ticks)
+{
+	struct scope *scope = &call->monitor->scope;
+	const char *path = call->request.text;
+	AUTO_FREE char *parent = xasprintf("%.*s.", (int)(text_basename(path) - path), path);
+	int directory = find_in_root(acting_peer(call), root, parent);
+	struct awaited_file *old = find_awaited(call);
+
+	if (directory < 0)
+		return;
+	if (old || scope->awaited.count == AWAITED_FILES_MAX)
+		scope_forget_awaited(scope, old ? old : scope->awaited.items);
+	vec_push(&scope->awaited, (struct awaited_file){ call->request.pid, uid, start_ticks,
+							 xstrdup(path), directory });
+}
+
+/*
+ * For a process that is exiting or gone: only the path that was asked for while it was in scope,
+ * and not once its pid is another's. `now_ticks` is when that pid's process started, or 0.
+ */
+static bool open_awaited(struct call *call, uint64_t now_ticks, struct error *err)
+{
+	struct awaited_file *file = find_awaited(call);
+	bool opened = false;
+
+	if (!file)
+		return false;
+	if (!now_ticks || now_ticks == file->start_ticks) {
+		AUTO_CLOSE int found =
+			find_in_root(acting_peer(call), file->directory, text_basename(file->path));
+
+		opened = reply_if_written_by(call, found, file->uid, file->start_ticks, err);
+	}
+	if (opened || now_ticks != file->start_ticks)
+		scope_forget_awaited(&call->monitor->scope, file);
+	return opened;
 }
 
 bool call_open_jit_file(struct call *call, struct error *err)
 {
-	const struct peer *peer = acting_peer(call);
 	const char *path = call->request.text;
 	PINNED_PROCESS(process);
+	struct task_ids ids;
 
 	if (!is_jit_file_name(path))
 		return error_code(err, EACCES, "%s is neither a perf map nor a jitdump", path);
 	if (!scope_pin(&call->monitor->scope, call->request.pid, &process, err))
-		return false;
+		return open_awaited(call, process.start_ticks, err);
 
 	AUTO_CLOSE int root = openat(process.fd, "root", O_PATH | O_CLOEXEC);
-	AUTO_CLOSE int found = find_in_root(peer, root, path);
 
-	if (found < 0)
-		return error_errno(err, "cannot find %s", path);
-	if (!is_written_by(found, &process))
-		return error_code(err, EACCES, "%s is not the process's own file", path);
-	return call_reply_fd(call, open_found(peer, found)) ||
-	       error_errno(err, "cannot open %s", path);
+	if (root < 0 || !task_read_ids(process.fd, &ids)) {
+		error_format(err, ESRCH, "process %u is exiting", call->request.pid);
+		return open_awaited(call, process.start_ticks, err);
+	}
+
+	AUTO_CLOSE int found = find_in_root(acting_peer(call), root, path);
+
+	if (!reply_if_written_by(call, found, ids.uid, process.start_ticks, err)) {
+		await_file(call, root, ids.uid, process.start_ticks);
+		return false;
+	}
+
+	struct awaited_file *awaited = find_awaited(call);
+
+	if (awaited)
+		scope_forget_awaited(&call->monitor->scope, awaited);
+	return true;
 }

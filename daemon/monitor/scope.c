@@ -19,8 +19,20 @@ void scope_init(struct scope *scope, const struct peer *peer)
 				 .first_root = -1 };
 }
 
+void scope_forget_awaited(struct scope *scope, struct awaited_file *file)
+{
+	size_t after = --scope->awaited.count - (size_t)(file - scope->awaited.items);
+
+	free(file->path);
+	close_fd(&file->directory);
+	memmove(file, file + 1, after * sizeof *file);
+}
+
 void scope_deinit(struct scope *scope)
 {
+	while (scope->awaited.count)
+		scope_forget_awaited(scope, scope->awaited.items);
+	vec_deinit(&scope->awaited);
 	vec_deinit(&scope->targets);
 	close_fd(&scope->first_root);
 }

@@ -9,6 +9,15 @@ struct scope_target {
 	uint64_t start_ticks; /* Of the process; with them a reused pid is told apart. */
 };
 
+/* A JIT file that a process in scope had not written yet. It may still do so as it exits. */
+struct awaited_file {
+	uint32_t pid;
+	uint32_t uid;
+	uint64_t start_ticks;
+	char *path;
+	int directory; /* It keeps a container's /tmp within reach. */
+};
+
 struct scope {
 	const struct peer *peer;
 	bool every_process;
@@ -16,6 +25,7 @@ struct scope {
 	VEC(struct scope_target) targets;
 	uint64_t start_ticks;
 	int first_root; /* The first target's root directory, for files of processes long gone. */
+	VEC(struct awaited_file) awaited; /* The one asked for longest ago first. */
 };
 
 /* Nothing is in scope at first. */
@@ -25,6 +35,7 @@ void scope_deinit(struct scope *scope);
 /* Adds the process of a task. Returns the target, or NULL; *threads grows by its thread count. */
 const struct scope_target *scope_add(struct scope *scope, uint32_t id, bool is_thread,
 				     uint64_t *threads, struct error *err);
+void scope_forget_awaited(struct scope *scope, struct awaited_file *file);
 size_t scope_count_living(const struct scope *scope);
 
 /* A process that is in scope and that the peer may see. */

@@ -99,6 +99,8 @@ static bool send_end(void *context, const struct item *step, bool must_succeed)
 	struct pipeline *pipeline = &capture->pipeline;
 	Perfd__End *end = &capture->end;
 
+	if (pipeline->tracker.jit && !jit_finish(pipeline->tracker.jit, must_succeed))
+		return false;
 	if (capture->spec.counting) {
 		end->counts = counts_read(pipeline, monotonic_ns() - capture->started_at);
 	} else {
@@ -333,7 +335,7 @@ static bool build_pipeline(struct capture *capture, struct error *err)
 	pipeline->sampler = (struct sampler){ spec, capture->start->unwinder, &pipeline->tracker,
 					      &pipeline->writer, &pipeline->kernel };
 	sampler_init(&pipeline->sampler);
-	pipeline->tracker.jit = jit_new(host->base, files,
+	pipeline->tracker.jit = jit_new(host->base, files, host->sink,
 					spec->clock == CLOCK_PERF ? CLOCK_MONOTONIC : spec->clock);
 	if (samples_kernel(spec))
 		kernel_space_load(&pipeline->kernel, files, &capture->facts);

@@ -7,6 +7,8 @@
 /* The bytes that a capture's functions hold. It must outlive them all. */
 struct jit_memory {
 	size_t used;
+	size_t unnamed_addresses;
+	bool has_dropped_names;
 };
 
 /* Unwind tables, which the functions of one in-memory file share. */

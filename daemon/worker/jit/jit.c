@@ -10,12 +10,17 @@
 
 struct jit {
 	struct file_table *files;
+	struct sink *sink;
 	clockid_t clock;
 	uint64_t clock_offset; /* The samples' clock less CLOCK_MONOTONIC. */
 	struct event *timer;
 	struct map runtimes; /* By generation. */
 	struct descriptor_finder finder;
 	struct jit_memory memory;
+	bool is_finishing;
+	bool told_of_memory;
+	bool told_of_runtimes;
+	bool told_of_unnamed;
 };
 
 typedef VEC(uint64_t) addresses;
@@ -38,6 +43,69 @@ static bool has_ended(const struct jit *jit, const struct jit_runtime *runtime)
 	return !process || process->generation != runtime->generation;
 }
 
+static bool is_first_time(bool *told)
+{
+	bool was_told = *told;
+
+	*told = true;
+	return !was_told;
+}
+
+static void tell_of_dropped_names(struct jit *jit)
+{
+	if (jit->memory.has_dropped_names && is_first_time(&jit->told_of_memory))
+		sink_send_notice(
+			jit->sink,
+			"the names of JIT code take more than %zu MiB, so some were dropped "
+			"and their frames have no name; record fewer processes at once",
+			JIT_MEMORY_MAX / MIB);
+}
+
+/* Returns whether all that the process will ever announce has been read. If not, it sees to it. */
+static bool read_to_the_end(const struct jit *jit, struct jit_runtime *runtime)
+{
+	/* After an exec, or once the pid is another's, the files are about other code. */
+	bool is_superseded =
+		has_ended(jit, runtime) && process_table_find(jit->files->processes, runtime->pid);
+
+	if (!runtime->polling && !runtime->has_begun_last_poll && !is_superseded) {
+		runtime->has_begun_last_poll = true;
+		runtime->search_at = 0;
+		jit_runtime_poll(runtime);
+	}
+	return !runtime->polling;
+}
+
+static void send_late_names(struct jit *jit, struct jit_runtime *runtime)
+{
+	jit_unnamed_send(&runtime->unnamed, &runtime->history, runtime->pid, runtime->generation,
+			 jit->sink);
+	if (runtime->unnamed.is_incomplete && runtime->file && is_first_time(&jit->told_of_unnamed))
+		sink_send_notice(
+			jit->sink,
+			"more than %d addresses in JIT code were sampled before they had a "
+			"name, and the rest get none; have the runtime name its code sooner",
+			JIT_UNNAMED_MAX);
+	jit_unnamed_deinit(&runtime->unnamed, &jit->memory);
+}
+
+bool jit_finish(struct jit *jit, bool must_succeed)
+{
+	bool is_done = true;
+
+	jit->is_finishing = true;
+	MAP_FOR_EACH (slot, &jit->runtimes) {
+		struct jit_runtime *runtime = slot->value;
+
+		if (!runtime->unnamed.spans.count || read_to_the_end(jit, runtime) || must_succeed)
+			send_late_names(jit, runtime);
+		else
+			is_done = false;
+	}
+	tell_of_dropped_names(jit);
+	return is_done;
+}
+
 static void on_timer(evutil_socket_t fd, short what, void *context)
 {
 	struct jit *jit = context;
@@ -45,15 +113,23 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
 	struct jit_runtime *ended = NULL;
 	bool busy = false;
 
+	if (jit->is_finishing)
+		return;
 	compare_clocks(jit);
+	tell_of_dropped_names(jit);
 	MAP_FOR_EACH (slot, &jit->runtimes) {
 		struct jit_runtime *runtime = slot->value;
 		bool active = now - runtime->active_at < ACTIVE_FOR_NS;
 
-		if (has_ended(jit, runtime))
+		if (!has_ended(jit, runtime)) {
+			if (active && (runtime->has_sources || now >= runtime->search_at))
+				jit_runtime_poll(runtime);
+		} else if (read_to_the_end(jit, runtime)) {
+			send_late_names(jit, runtime);
 			ended = active ? ended : runtime;
-		else if (active && (runtime->has_sources || now >= runtime->search_at))
-			jit_runtime_poll(runtime);
+		} else {
+			busy = true;
+		}
 		busy |= active;
 	}
 	if (ended)
@@ -62,11 +138,12 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
 		timer_set(jit->timer, busy || ended ? JIT_POLL_NS : ACTIVE_FOR_NS);
 }
 
-struct jit *jit_new(struct event_base *base, struct file_table *files, clockid_t clock)
+struct jit *jit_new(struct event_base *base, struct file_table *files, struct sink *sink,
+		    clockid_t clock)
 {
 	struct jit *jit = NEW(struct jit);
 
-	*jit = (struct jit){ .files = files, .clock = clock, .finder = { files } };
+	*jit = (struct jit){ .files = files, .sink = sink, .clock = clock, .finder = { files } };
 	jit->timer = timer_new(base, on_timer, jit);
 	compare_clocks(jit);
 	return jit;
@@ -91,8 +168,15 @@ static struct jit_runtime *activate(struct jit *jit, const struct process *proce
 	uint64_t now = monotonic_ns();
 
 	if (!runtime) {
-		if (jit->runtimes.count == RUNTIMES_MAX)
+		if (jit->runtimes.count == RUNTIMES_MAX) {
+			if (is_first_time(&jit->told_of_runtimes))
+				sink_send_notice(
+					jit->sink,
+					"more than %d processes have JIT code, so that of the "
+					"rest has no names; record fewer processes at once",
+					RUNTIMES_MAX);
 			return NULL;
+		}
 		runtime = jit_runtime_new(jit->files, &jit->memory, process->pid,
 					  process->generation);
 		map_put(&jit->runtimes, process->generation, runtime);
@@ -206,6 +290,18 @@ static bool find_stale(const struct jit_history *history, const struct unwind_re
 	return all_named;
 }
 
+static void note_unnamed(struct jit_runtime *runtime, const struct unwind_result *stack,
+			 uint64_t time)
+{
+	for (size_t i = 0; i < stack->depth; i++) {
+		const struct unwind_frame *frame = &stack->frames[i];
+
+		if (frame->mapping &&
+		    mapping_code(frame->mapping)->file->kind == PERFD__FILE__KIND__KIND_ANONYMOUS)
+			jit_unnamed_add(&runtime->unnamed, runtime->memory, frame->address, time);
+	}
+}
+
 enum jit_answer jit_resolve(struct jit *jit, const struct jit_sample *sample,
 			    const struct unwind_result *stack)
 {
@@ -223,6 +319,8 @@ enum jit_answer jit_resolve(struct jit *jit, const struct jit_sample *sample,
 	is_current = find_stale(&runtime->history, stack, time, &stale) && time <= runtime->read_at;
 	if (!is_current && !has_heard_all(jit, runtime, sample, time) && sample->can_wait)
 		return JIT_PENDING;
+	if (!stale.count)
+		note_unnamed(runtime, stack, time);
 	VEC_FOR_EACH (address, &stale) {
 		struct jit_function *function = jit_history_find(&runtime->history, *address, time);
 

@@ -10,11 +10,18 @@
 #include <time.h>
 
 #include "daemon/worker/file_table.h"
+#include "daemon/worker/sink.h"
 
 struct jit;
 
-/* `clock` is that of the samples. */
-struct jit *jit_new(struct event_base *base, struct file_table *files, clockid_t clock);
+/* `clock` is that of the samples. The sink gets notices, and names that came too late. */
+struct jit *jit_new(struct event_base *base, struct file_table *files, struct sink *sink,
+		    clockid_t clock);
+/*
+ * After the last sample: reads the sources once more, and sends the late names. Returns false
+ * while that needs a job to be done, unless `must_succeed`.
+ */
+bool jit_finish(struct jit *jit, bool must_succeed);
 /* After the loader has stopped and every address space has gone, and before the file table. */
 void jit_free(struct jit *jit);
 

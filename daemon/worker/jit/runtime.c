@@ -33,6 +33,7 @@ void jit_runtime_free(struct jit_runtime *runtime)
 	if (runtime->polling)
 		return;
 	jit_history_deinit(&runtime->history);
+	jit_unnamed_deinit(&runtime->unnamed, runtime->memory);
 	jit_sources_deinit(&runtime->sources);
 	if (runtime->file)
 		mapped_object_unref(&runtime->file->code.object);
@@ -69,8 +70,10 @@ static void add_functions(struct jit_runtime *runtime, announcements *found)
 	VEC_FOR_EACH (news, found) {
 		/* To start afresh loses names, where to go on without the news would give wrong
 		 * ones. */
-		if (runtime->memory->used > JIT_MEMORY_MAX)
+		if (runtime->memory->used > JIT_MEMORY_MAX) {
+			runtime->memory->has_dropped_names = true;
 			jit_history_deinit(&runtime->history);
+		}
 		if (image && !news->shares_image)
 			mapped_object_unref(&TAKE(image)->object);
 		if (news->image)

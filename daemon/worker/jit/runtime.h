@@ -8,6 +8,7 @@
 #include "daemon/worker/file_table.h"
 #include "daemon/worker/jit/history.h"
 #include "daemon/worker/jit/sources.h"
+#include "daemon/worker/jit/unnamed.h"
 
 #define JIT_POLL_NS (10 * NS_PER_MS)
 #define JIT_MEMORY_MAX (64 * MIB)
@@ -20,6 +21,7 @@ struct jit_runtime {
 	uint64_t generation;
 	struct code_file *file; /* That of its functions, once it has any. */
 	struct jit_history history;
+	struct jit_unnamed unnamed;
 	struct jit_hints hints;
 	bool has_new_files; /* They have not been searched for a descriptor. */
 
@@ -29,6 +31,7 @@ struct jit_runtime {
 	uint64_t search_at; /* When to look again for files that were missing. */
 	bool has_sources;
 	bool polling;
+	bool has_begun_last_poll;
 	bool abandoned;
 	struct jit_sources sources; /* The job's while `polling`. */
 };

@@ -1,0 +1,30 @@
+/*
+ * Names for generated code that arrive after its samples. They are embedded as a symbol map for
+ * each process, by which readers name that process's anonymous mappings and nothing else.
+ */
+#pragma once
+
+#include "client/perfdata/info.h"
+#include "client/record/segment_reader.h"
+
+/* What the late names did for one anonymous file. */
+struct late_tally {
+	bool has_names;
+	uint64_t named_leaves;
+};
+
+/* A zeroed one is empty. */
+struct late_names {
+	struct map processes; /* By pid. */
+	size_t held_bytes;
+};
+
+/* Notes a frame in anonymous code. `tally` must last until the names are embedded. */
+void late_names_note(struct late_names *names, const struct segment_thread *thread,
+		     uint64_t address, bool is_leaf, struct late_tally *tally);
+/* It is ignored if its range makes no sense. */
+void late_names_add(struct late_names *names, const Perfd__LateName *stated);
+/* A symbol map has no times, so whatever two functions or two processes lay claim to is left out.
+ */
+void late_names_embed(struct late_names *names, struct perfdata_info *info);
+void late_names_deinit(struct late_names *names);

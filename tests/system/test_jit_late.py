@@ -1,0 +1,138 @@
+"""Names that a runtime announces only after its code was sampled."""
+import json
+import os
+import platform
+import signal
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from tests.harness import (PERFC, WORKLOADS, assert_stacks, folded, matching, perfc, run,
+                           start_ready, wait_for, workload)
+from tests.system.test_record_stream import BASE, THREAD, batch, mapping, record_from, rows
+
+pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="the code is x86-64's")
+
+RECORD = "record", "-e", "cpu-clock", "-f", 4000, "--summary", "summary.json"
+JAVA = ("java", "-XX:+PreserveFramePointer", "-XX:-Inline", "-XX:TieredStopAtLevel=1",
+        "-XX:+UseSerialGC")
+
+
+def anonymous_samples():
+    files = json.loads(Path("summary.json").read_text())["unnamed_files"]
+    return sum(each["samples"] for each in files if each["path"] == "//anon")
+
+
+@contextmanager
+def recording(spawn, pid, *where):
+    """Enters once the process has been sampled for a while. It yields perfc, which must end."""
+    client = spawn(PERFC, *where, *RECORD, "-p", pid)
+    try:
+        wait_for(lambda: "anon" in perfc("export", "--format", "folded", code=None).stdout)
+        yield client
+        client.said = client.communicate(timeout=60)[1]
+        assert client.returncode == 0, client.said
+    finally:
+        Path(f"/tmp/perf-{pid}.map").unlink(missing_ok=True)
+
+
+def test_jvm_that_writes_its_map_as_it_exits():
+    run("javac", "-J-XX:TieredStopAtLevel=1", "-d", ".", WORKLOADS / "jit/Brief.java")
+    done = perfc(*RECORD, "--", *JAVA, "-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit",
+                 "Brief")
+    Path(f"/tmp/perf-{int(done.stdout)}.map").unlink()
+    stacks = folded()
+    assert_stacks(stacks, r"Brief\.hot\(int\)$", r";JavaMain;.*;int Brief\.hot\(int\)$", 200, 0.95)
+    assert matching(stacks, r";void Brief\.work\(\);int Brief\.hot\(int\)$").total() > 100
+    assert anonymous_samples() < 0.1 * stacks.total()
+
+
+def test_jvm_that_is_asked_for_its_map_just_before_the_end(spawn, daemon):
+    java = start_ready(spawn, *JAVA, WORKLOADS / "jit/Hot.java")
+    with recording(spawn, java.pid, "--device", daemon().address) as client:
+        run("jcmd", "-J-XX:TieredStopAtLevel=1", java.pid, "Compiler.perfmap")
+        client.send_signal(signal.SIGINT)
+    stacks = folded()
+    assert matching(stacks, r";void Hot\.work\(\);int Hot\.hot\(int\)$").total() > 200
+    assert anonymous_samples() < 0.02 * stacks.total()
+
+
+def test_node_with_a_buffered_jitdump():
+    done = perfc(*RECORD, "--", "node", "--perf-prof", "--interpreted-frames-native-stack",
+                 "--no-turbo-inlining", WORKLOADS / "jit/hot.js", 0.3)
+    Path(f"jit-{int(done.stdout)}.dump").unlink()
+    stacks = folded()
+    assert_stacks(stacks, "[:*~^]hot [^;]*$", r";node::Start.*outer[^;]*;[^;]*work[^;]*;[^;]*$",
+                  600, 0.95)
+    assert anonymous_samples() < 0.02 * stacks.total()
+
+
+def end_unseen(program, client):
+    """The process is gone before the daemon, which is in perfc's group, can look."""
+    os.killpg(client.pid, signal.SIGSTOP)
+    program.stdin.close()
+    program.wait()
+    os.killpg(client.pid, signal.SIGCONT)
+
+
+@pytest.mark.parametrize("contained", [False, pytest.param(True, marks=pytest.mark.root)])
+def test_the_map_of_a_process_that_is_gone(spawn, contained):
+    prefix = "unshare", "-m", "sh", "-c", 'exec 3<"$0" && mount -t tmpfs none /tmp && exec /dev/fd/3 "$1"'
+    program = start_ready(spawn, *prefix * contained, workload("jit/late.c"), 0)
+    with recording(spawn, program.pid) as client:
+        end_unseen(program, client)
+    assert matching(folded(), ";named late$").total() > 50
+    assert anonymous_samples() == 0
+
+
+@pytest.mark.parametrize("fault", ["stale", pytest.param("foreign", marks=pytest.mark.root)])
+def test_a_map_that_is_not_the_processs_own_is_not_used(spawn, fault):
+    before = time.time() - 0.5
+    program = start_ready(spawn, workload("jit/late.c"), "none")
+    path = Path(f"/tmp/perf-{program.pid}.map")
+    path.write_text(f"{program.stdout.readline().strip()} 10 wrong\n")
+    if fault == "stale":
+        os.utime(path, (before, before))
+    else:
+        os.chown(path, 65534, 65534)
+    with recording(spawn, program.pid) as client:
+        end_unseen(program, client)
+    assert not matching(folded(), "wrong")
+    assert anonymous_samples() > 50
+
+
+def test_dropped_names_are_told_of_once(spawn):
+    program = start_ready(spawn, workload("jit/late.c"), 130000)
+    with recording(spawn, program.pid) as client:
+        end_unseen(program, client)
+    assert client.said.count("more than 64 MiB") == 1
+
+
+def late(name, start=BASE, size=0x20, pid=7, generation=1):
+    return {"pid": pid, "generation": generation, "start": start, "size": size, "symbol": name}
+
+
+ANONYMOUS = {"id": 1, "kind": "KIND_ANONYMOUS", "path": b"//anon"}
+
+
+def test_a_late_name_is_only_for_unnamed_frames_of_its_process():
+    timely = mapping(2, symbol=b"timely", symbol_start=BASE, symbol_size=0x1000)
+    record_from([batch(files=[ANONYMOUS, {"id": 2, "kind": "KIND_JIT"}],
+                       mappings=[mapping(1), timely], node_mappings=[1, 2], node_offsets=[16, 16],
+                       threads=[THREAD, {**THREAD, "pid": 8, "tid": 8, "generation": 2}],
+                       **rows([1, 1, 1, 2], [1, 2, 1, 1])),
+                 {"batch": {"late_names": [late(b"late"), late(b"late"), late(b"x", 2**64 - 1)]}}])
+    stacks = folded()
+    assert (stacks["app;late"], stacks["app;timely"], stacks.total()) == (2, 1, 4)
+    assert anonymous_samples() == 1
+
+
+@pytest.mark.parametrize("generation, names", [(1, [late(b"wrong"), late(b"wrong too", BASE + 8)]),
+                                               (2, [late(b"wrong", generation=2)])])
+def test_an_address_or_a_pid_with_two_meanings_gets_no_late_name(generation, names):
+    record_from([batch(files=[ANONYMOUS], threads=[THREAD, {**THREAD, "generation": generation}],
+                       **rows([1, 2], [1, 1])), {"batch": {"late_names": names}}])
+    assert not matching(folded(), "wrong")
+    assert anonymous_samples() == 2
