@@ -4,7 +4,32 @@
 #include "common/base/text.h"
 
 #define PERIOD_NS (3600 * NS_PER_SECOND)
+#define BUSY_DIVISOR 50
 #define LABEL_VALUE_MAX 1024
+
+static uint64_t key_of(const struct named_entry *entry)
+{
+	return hash_pair(hash_bytes(entry->process, strlen(entry->process)),
+			 hash_bytes(entry->cgroup, strlen(entry->cgroup)));
+}
+
+/* Half of the room is kept for the busy, or a stream of brief processes would use it all up. */
+static void admit_newcomers(struct series *series, const struct named_stacks *stacks)
+{
+	AUTO(map_deinit) struct map samples = { 0 };
+
+	VEC_FOR_EACH (entry, &stacks->entries) {
+		uint64_t key = key_of(entry), sum = map_get_number(&samples, key) + entry->samples;
+
+		map_put_number(&samples, key, (uint32_t)MIN(sum, UINT32_MAX));
+	}
+	MAP_FOR_EACH (slot, &samples) {
+		bool is_busy = map_get_number(&samples, slot->key) > stacks->samples / BUSY_DIVISOR;
+
+		if (series->admitted.count + 1 < (is_busy ? series->limit : series->limit / 2))
+			map_put_number(&series->admitted, slot->key, 1);
+	}
+}
 
 uint64_t series_admit(struct series *series, struct named_stacks *stacks)
 {
@@ -14,13 +39,9 @@ uint64_t series_admit(struct series *series, struct named_stacks *stacks)
 		map_deinit(&series->admitted);
 		series->period_start_ns = now;
 	}
+	admit_newcomers(series, stacks);
 	VEC_FOR_EACH (entry, &stacks->entries) {
-		uint64_t key = hash_pair(hash_bytes(entry->process, strlen(entry->process)),
-					 hash_bytes(entry->cgroup, strlen(entry->cgroup)));
-
-		if (series->admitted.count + 1 < series->limit)
-			map_put_number(&series->admitted, key, 1);
-		if (map_get(&series->admitted, key))
+		if (map_get(&series->admitted, key_of(entry)))
 			continue;
 		entry->process = names_intern(&stacks->names, "[other]");
 		entry->cgroup = names_intern(&stacks->names, "");

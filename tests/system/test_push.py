@@ -11,6 +11,7 @@ import pytest
 from tests.harness import (PERFC, assert_stacks, folded, perfc, run, start_ready, wait_for,
                            workload)
 from tests.system.pyroscope import pyroscope, stacks_of
+from tests.system.test_attaching import new_cgroup
 
 
 @pytest.fixture
@@ -66,6 +67,22 @@ def test_names_labels_and_times(server, capture):
 
     push(server, "--tenant", "team")
     assert len(server.taken) == 1
+
+
+@pytest.mark.root
+def test_a_container_is_known_by_its_cgroup(server, capture):
+    container = "0123456789abcdef" * 4
+    with new_cgroup() as (name, members):
+        scope = members.parent / f"docker-{container}.scope"
+        scope.mkdir()
+        try:
+            capture("sh", "-c", f"echo $$ >{scope}/cgroup.procs; exec {workload('chain.c')} 0.3")
+        finally:
+            scope.rmdir()
+    push(server)
+    hottest = max(taken(server), key=lambda sample: sample.values)
+    assert hottest.labels == {"process": "chain", "cgroup": f"/{name}/{scope.name}",
+                              "container": container}
 
 
 def test_outages_and_restarts_lose_and_double_nothing(server, capture, spawn):

@@ -90,13 +90,15 @@ static void containers_are_known_by_their_cgroups(void **state)
 
 static void series_are_bounded_over_profiles(void **state)
 {
-	AUTO(series_deinit) struct series series = { 101 };
+	AUTO(series_deinit) struct series series = { 202 };
 	AUTO(named_stacks_deinit) struct named_stacks first = { 0 }, second = { 0 };
 
 	add_novelties(&first, 60);
 	add_novelties(&second, 60);
 	assert_int_equal(series_admit(&series, &first), 0);
-	assert_int_equal(series_admit(&series, &second), 20);
+	add_entry(&second, 1, "busy", 10);
+	assert_in_range(series_admit(&series, &second), 20, 21);
+	assert_string_equal(second.entries.items[60].process, "busy");
 	assert_int_equal(series_admit(&series, &first), 0);
 }
 
