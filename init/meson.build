@@ -14,15 +14,17 @@ if build_daemon
   documented += {'perfd': [perfd, '8'], 'perfd-keygen': [keygen, '8']}
 
   units = 'lib/systemd/system'
-  configure_file(input: 'perfd.service.in', output: 'perfd.service',
-    configuration: {
-      'bindir': prefix / get_option('bindir'),
-      'sysconfdir': prefix / get_option('sysconfdir'),
-    },
-    install_dir: units)
+  foreach service : ['perfd.service'] + (build_client ? ['perfd-push@.service'] : [])
+    configure_file(input: service + '.in', output: service,
+      configuration: {
+        'bindir': prefix / get_option('bindir'),
+        'sysconfdir': prefix / get_option('sysconfdir'),
+      },
+      install_dir: units)
+  endforeach
   install_data('perfd.socket', install_dir: units)
   install_data('perfd.sysusers', rename: 'perfd.conf', install_dir: 'lib/sysusers.d')
-  install_data('perfd.rc', install_dir: datadir / 'doc/perfd/examples')
+  install_data('perfd.rc', 'perfd-daemonset.yaml', install_dir: datadir / 'doc/perfd/examples')
   extras += get_option('sysconfdir') / 'perfd/perfd.conf'
 endif
 
