@@ -60,6 +60,10 @@ int profile_command_finish(struct profile *profile)
 		say("the filters left none of the %" PRIu64 " samples", read);
 	else if (!info->samples && info->truncated)
 		return fail(&(struct error){ .text = "no sample could be read from the profile" });
+	else if (!info->samples && info->off_cpu_mode == OFF_CPU_ON_ONLY)
+		say("the profile holds no on-CPU samples");
+	else if (!info->samples && info->off_cpu_mode == OFF_CPU_OFF_ONLY)
+		say("the profile holds no off-CPU samples");
 	else if (!info->samples)
 		say("the profile holds no samples");
 	tell_of_unnamed_files(profile);

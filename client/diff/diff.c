@@ -3,7 +3,6 @@
 #include <ctype.h>
 #include <math.h>
 
-#include "client/events/builtin.h"
 #include "client/events/event_name.h"
 #include "common/base/clock.h"
 #include "common/base/text.h"
@@ -133,33 +132,16 @@ static void close_run(struct tally *tally, double scale)
 	tally->run_weight = tally->run_variance = 0;
 }
 
-/* Recorders differ in aliases, and in the precision that they ask for, which changes no count. */
-static char *plain_event_name(const char *name)
-{
-	size_t length = event_name_base_length(name);
-	AUTO_FREE char *base = xstrndup(name, length);
-	AUTO(bytes_deinit) struct bytes modifiers = { 0 };
-	struct builtin_event builtin;
-
-	for (const char *at = name + length; *at; at++)
-		if (!strchr(":pP", *at))
-			bytes_u8(&modifiers, (uint8_t)*at);
-	return xasprintf("%s:%s", builtin_event_find(base, &builtin) ? builtin.name : base,
-			 bytes_string(&modifiers));
-}
-
 static const struct profile_event *find_event(const struct profile *profile, const char *name)
 {
-	AUTO_FREE char *plain = plain_event_name(name);
 	const struct profile_event *alike = NULL;
 
 	for (uint32_t id = 0; id < profile_event_count(profile); id++) {
 		const struct profile_event *event = profile_event(profile, id);
-		AUTO_FREE char *other = plain_event_name(event->name);
 
 		if (text_equal(event->name, name))
 			return event;
-		if (!alike && text_equal(other, plain))
+		if (!alike && event_names_count_alike(event->name, name))
 			alike = event;
 	}
 	return alike;

@@ -35,6 +35,28 @@ size_t event_name_base_length(const char *name)
 	return modifies ? length : strlen(name);
 }
 
+static char *plain_name(const char *name)
+{
+	size_t length = event_name_base_length(name);
+	AUTO_FREE char *base = xstrndup(name, length);
+	AUTO(bytes_deinit) struct bytes modifiers = { 0 };
+	struct builtin_event builtin;
+
+	for (const char *at = name + length; *at; at++)
+		if (!strchr(":pP", *at))
+			bytes_u8(&modifiers, (uint8_t)*at);
+	return xasprintf("%s:%s", builtin_event_find(base, &builtin) ? builtin.name : base,
+			 bytes_string(&modifiers));
+}
+
+bool event_names_count_alike(const char *one, const char *other)
+{
+	AUTO_FREE char *plain_one = plain_name(one);
+	AUTO_FREE char *plain_other = plain_name(other);
+
+	return text_equal(plain_one, plain_other);
+}
+
 bool event_name_is_tracepoint(const char *name)
 {
 	return !strchr(name, '/') && memchr(name, ':', event_name_base_length(name));

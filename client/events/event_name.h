@@ -6,6 +6,8 @@
 /* These judge by the spelling alone. */
 bool event_name_is_tracepoint(const char *name);
 bool event_name_is_clock(const char *name);
+/* Whether two differ at most in an alias or in precision, as recorders' defaults do. */
+bool event_names_count_alike(const char *one, const char *other);
 /* The length of a name without its modifiers. */
 size_t event_name_base_length(const char *name);
 

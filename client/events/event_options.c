@@ -154,6 +154,11 @@ static bool add_choices(event_choices *choices, const char *list, struct event_c
 		vec_push(choices, like);
 		if (!*like.name)
 			return error_set(err, "an event's name is missing in '%s'", list);
+		if (strpbrk(like.name, "{}"))
+			return error_set(err,
+					 "write the group '%s' as --group A,B, or as -e A "
+					 "--add-counter B for Linux perf's :S",
+					 list);
 	}
 	return true;
 }

@@ -1,6 +1,7 @@
 #include "client/html/model.h"
 
 #include "client/diff/diff.h"
+#include "client/events/event_name.h"
 
 /* A pause between inputs is left as it is if it is shorter than this share of the whole. */
 #define SHORTEST_CUT_SHARE 100
@@ -43,6 +44,10 @@ static uint32_t event_number(struct reader *reader, const struct profile_event *
 
 	for (uint32_t i = 0; !*slot && i < model->events.count; i++) {
 		if (text_equal(model->events.items[i]->name, event->name))
+			*slot = i + 1;
+	}
+	for (uint32_t i = 0; reader->in_base && !*slot && i < model->events.count; i++) {
+		if (event_names_count_alike(model->events.items[i]->name, event->name))
 			*slot = i + 1;
 	}
 	if (!*slot) {

@@ -128,5 +128,6 @@ def test_an_event_matches_whatever_precision_was_asked_for():
     for name, event in ("base.data", "cpu-clock:upp"), ("new.data", "cpu-clock:u"):
         run(*PERF_RECORD, "-e", event, "-o", name, workload("chain.c"), "0.08")
     assert "hot" in perfc("diff", "base.data", "new.data").stdout
+    perfc("html", "-i", "new.data", "--base", "base.data", "--no_browser")
     assert "no event cpu-clock:k" in perfc("diff", "base.data", "new.data", "-e", "cpu-clock:k",
                                            code=1).stderr

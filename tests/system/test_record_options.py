@@ -251,6 +251,7 @@ def test_exclude_perf_drops_the_profiler_from_a_system_wide_recording(spawn):
     ("-f 100 -c 5 true", "-f 100 applies to no event"),
     ("-f 0 true", "from 1"),
     ("-e a,,b true", "name is missing"),
+    ("-e {cs,faults} true", "as --group A,B"),
     ("--tp-filter x -e a:b true", "must follow"),
     ("-e cpu-clock:u --tp-filter x true", "must follow"),
     ("-e cs,faults --add-counter cpu-clock true", "one event or one --group"),
