@@ -154,7 +154,7 @@ void capture_list_print(const Perfd__Captures *captures)
 static void add_json_time(struct json *json, const char *key, uint64_t wall_ns)
 {
 	if (wall_ns)
-		json_double(json, key, (double)(wall_ns / NS_PER_US) / 1e6);
+		json_double(json, key, (double)wall_ns / NS_PER_SECOND);
 	else
 		json_null(json, key);
 }

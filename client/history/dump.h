@@ -1,7 +1,8 @@
 /*
  * Writes a window of history as a perf.data with its names embedded.
  *
- *	history_dump_begin(); repeat history_dump_step(); history_dump_finish(); history_dump_free().
+ *	history_dump_begin(); repeat history_dump_step();
+ *	history_dump_finish(); history_dump_free().
  */
 #pragma once
 

@@ -40,7 +40,7 @@ struct history_window {
 
 /* Any function may be NULL. One that fails makes the step fail. */
 struct history_handler {
-	/* `formats` has the KIND_TRACEPOINT_FORMAT entries of each event, or NULL in their place. */
+	/* `formats` has the KIND_TRACEPOINT_FORMAT entries of each event, or NULL. */
 	bool (*head)(void *context, const Perfd__SegmentHead *head,
 		     const Perfd__Entries *const *formats, struct error *err);
 	bool (*batch)(void *context, const Perfd__Batch *batch, struct error *err);

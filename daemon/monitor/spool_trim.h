@@ -23,9 +23,3 @@ struct trim_result {
 struct trim_result spool_trim(const struct spool *spool, struct trim_request request);
 /* Does nothing to a capture that runs, which trims itself, but count its kept files. */
 struct trim_result spool_trim_if_idle(const struct spool *spool);
-
-/* What a file of that size takes of the limit. */
-static inline uint64_t spool_footprint(uint64_t size)
-{
-	return ALIGN_UP(size, 4 * (uint64_t)KIB);
-}

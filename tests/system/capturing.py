@@ -27,7 +27,8 @@ class Device:
     def start(self, name, *options, rate=4000, **how):
         """Without the kernel, unless told: keeping its symbols would take most of a test's time."""
         events = () if "-e" in options else ("-e", "cpu-clock:u")
-        return self.capture("start", name, *events, *(("-f", rate) if rate else ()), *options, **how)
+        rates = ("-f", rate) if rate else ()
+        return self.capture("start", name, *events, *rates, *options, **how)
 
     def captures(self):
         return {capture["name"]: capture

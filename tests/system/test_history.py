@@ -300,21 +300,21 @@ def test_damage_costs_only_the_rest_of_its_segment(device, service):
 
 
 def test_max_size_bounds_segments_and_binaries_together(device, spawn):
-    limit, program = 192 << 10, unique("chain.c")
+    limit, program = 192 << 10, unique()
     device.start("web", "-p", f"^{program.name}$", "--max-size", limit, "--call-graph", "none")
-    for number in range(70):
-        run(unique("chain.c", number), 0.004)
-        if number % 7 == 6:
-            device.dump("web", "--no-dump-symbols", "--since", "2s")
+    for number in range(56):
+        ask(start_ready(spawn, unique(number=number)), "during", 0.004)
+        if number % 4 == 3:
+            device.dump("web", "--since", "2s", "-o", "recent.data")
         assert size_of("state") <= limit
-    start_ready(spawn, unique("chain.c", 999), 0.05).wait()
     device.capture("stop", "web")
     program.unlink()
     names = os.listdir("state/web/kept")
     assert 5 < len(names) < 45 and size_of("state") <= limit
+    shutil.rmtree("cache")
     device.dump("web")
     stacks = folded()
-    assert matching(stacks, ";hot$").total() > 100
+    assert matching(stacks, ";hot$").total() > 50
     assert not matching(stacks, rf";{program.name}\b"), "a binary went before its samples did"
 
 

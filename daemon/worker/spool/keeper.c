@@ -143,7 +143,7 @@ static bool write_copy(struct keeping *keeping, struct elf_source source, uint64
 	copy.output = output.descriptors.fds[0];
 	if (!compress(&copy, err))
 		return false;
-	keeping->size_kept = copy.size;
+	keeping->size_kept = spool_footprint(copy.size);
 	return fdatasync(copy.output) == 0 || error_errno(err, "cannot write its copy");
 }
 
