@@ -107,6 +107,21 @@ def test_outages_and_restarts_lose_and_double_nothing(server, capture, spawn):
     assert_all_arrived_once(server)
 
 
+def test_a_restart_of_the_daemon_is_waited_out(server, daemon, spawn, monkeypatch, work):
+    first = daemon("--state-dir", work / "spool")
+    monkeypatch.setenv("PERFD_DEVICE", first.address)
+    busy = start_ready(spawn, workload("chain.c"), 60)
+    perfc("capture", "start", "web", "-e", "cpu-clock", "-f", 500, "-p", busy.pid)
+    pusher = spawn(PERFC, "push", "--pyroscope", server.url, "--interval", "1s")
+    assert "pushing web" in pusher.stderr.readline()
+    first.process.terminate()
+    first.process.wait()
+    assert any("trying again" in line for line in pusher.stderr)
+    before = len(server.taken)
+    daemon("--state-dir", work / "spool", listen=first.address)
+    wait_for(lambda: len(server.taken) > before, "a profile after the restart")
+
+
 def test_each_answer_has_its_consequence(server, capture):
     capture(workload("scatter.c"), 0.05)
     server.script += [(401, "who\033[2J")]
