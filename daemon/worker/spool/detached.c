@@ -1,6 +1,7 @@
 #include "daemon/worker/spool/detached.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <unistd.h>
 
 #include "common/base/io.h"
@@ -14,7 +15,7 @@
 #define CUT_INTERVAL_NS (900 * NS_PER_MS)
 /* However often readers ask, pieces stay worth their overhead. */
 #define URGENT_CUT_INTERVAL_NS (50 * NS_PER_MS)
-#define FILES_INTERVAL_NS (30 * NS_PER_SECOND)
+#define TIDY_INTERVAL_NS (10 * NS_PER_SECOND)
 
 struct detached {
 	struct event_base *base;
@@ -32,7 +33,7 @@ struct detached {
 
 	uint64_t cut_at;
 	uint64_t flush_asked_at; /* On the samples' clock; 0 once that is stored. */
-	uint64_t files_marked_at;
+	uint64_t tidied_at;
 	bool is_cutting;
 	bool has_ended;
 	Perfd__End__Reason reason;
@@ -55,6 +56,14 @@ static void mark_files_used(struct pipeline *pipeline)
 		if (file->stated_in == pipeline->writer.serial && file->code.object.references)
 			file->used_at = pipeline->files.now;
 	}
+}
+
+/* A stall leaves the heap as large as its backlog was, and this process runs for months. */
+static void release_memory(void)
+{
+#ifdef __GLIBC__
+	malloc_trim(0);
+#endif
 }
 
 static bool cut(void *context, const struct item *step, bool must_succeed)
@@ -83,9 +92,10 @@ static void on_cut_timer(evutil_socket_t fd, short what, void *context)
 		pipeline_drain(pipeline, true);
 		pipeline_add_step(pipeline, time, cut, run);
 	}
-	if (run->cut_at - run->files_marked_at >= FILES_INTERVAL_NS) {
-		run->files_marked_at = run->cut_at;
+	if (run->cut_at - run->tidied_at >= TIDY_INTERVAL_NS) {
+		run->tidied_at = run->cut_at;
 		mark_files_used(pipeline);
+		release_memory();
 	}
 	timer_set(run->cut_timer, run->flush_asked_at ? URGENT_CUT_INTERVAL_NS : CUT_INTERVAL_NS);
 }
