@@ -79,7 +79,8 @@ def end_unseen(program, client):
 
 @pytest.mark.parametrize("contained", [False, pytest.param(True, marks=pytest.mark.root)])
 def test_the_map_of_a_process_that_is_gone(spawn, contained):
-    prefix = "unshare", "-m", "sh", "-c", 'exec 3<"$0" && mount -t tmpfs none /tmp && exec /dev/fd/3 "$1"'
+    script = 'exec 3<"$0" && mount -t tmpfs none /tmp && exec /dev/fd/3 "$1"'
+    prefix = "unshare", "-m", "sh", "-c", script
     program = start_ready(spawn, *prefix * contained, workload("jit/late.c"), 0)
     with recording(spawn, program.pid) as client:
         end_unseen(program, client)
@@ -104,10 +105,15 @@ def test_a_map_that_is_not_the_processs_own_is_not_used(spawn, fault):
 
 
 def test_dropped_names_are_told_of_once(spawn):
-    program = start_ready(spawn, workload("jit/late.c"), 130000)
+    program = start_ready(spawn, workload("jit/late.c"), 70000)
     with recording(spawn, program.pid) as client:
         end_unseen(program, client)
     assert client.said.count("more than 64 MiB") == 1
+
+
+def test_too_many_processes_are_told_of_once():
+    said = perfc("record", "-e", "cpu-clock", "--", workload("jit/crowd.c"), 1100).stderr
+    assert said.count("more than 1024 processes") == 1
 
 
 def late(name, start=BASE, size=0x20, pid=7, generation=1):

@@ -224,6 +224,46 @@ static void a_path_is_only_a_hint(void **state)
 	assert_int_equal(ask_for_file(*state, CALL_OPEN_JIT_FILE, "/etc/passwd", 0), EACCES);
 }
 
+static int ask_for_map(struct rig *rig, pid_t pid, const char *path)
+{
+	struct monitor_request request = { CALL_OPEN_JIT_FILE, .pid = (uint32_t)pid };
+
+	monitor_request_set_text(&request, path);
+	return ask(rig, request, NULL);
+}
+
+static void only_an_awaited_map_outlasts_its_process(void **state)
+{
+	struct rig *rig = *state;
+	char directory[] = "/tmp/perfd-test-XXXXXX";
+
+	assert_non_null(mkdtemp(directory));
+
+	AUTO_FREE char *awaited = xasprintf("%s/perf-1.map", directory);
+	AUTO_FREE char *other = xasprintf("%s/perf-2.map", directory);
+
+	start_capture(rig);
+	assert_int_equal(ask_for_map(rig, rig->target, awaited), ENOENT);
+	assert_int_equal(ask_for_map(rig, rig->bystander, other), EACCES);
+	close(creat(awaited, 0600));
+	close(creat(other, 0600));
+	/* They stay zombies, so that their pids are still ours to signal. */
+	for (size_t i = 0; i < 2; i++) {
+		pid_t pid = i ? rig->target : rig->bystander;
+
+		kill(pid, SIGKILL);
+		waitid(P_PID, (id_t)pid, &(siginfo_t){ 0 }, WEXITED | WNOWAIT);
+	}
+	assert_int_equal(ask_for_map(rig, rig->bystander, other), ESRCH);
+	assert_int_equal(ask_for_map(rig, rig->bystander, awaited), ESRCH);
+	assert_int_equal(ask_for_map(rig, rig->target, other), ESRCH);
+	assert_int_equal(ask_for_map(rig, rig->target, awaited), 0);
+	assert_int_equal(ask_for_map(rig, rig->target, awaited), ESRCH);
+	unlink(awaited);
+	unlink(other);
+	rmdir(directory);
+}
+
 static int try_to_open(void)
 {
 	return open("/dev/null", O_RDONLY);
@@ -289,4 +329,6 @@ UNIT_MAIN(cmocka_unit_test_setup_teardown(nothing_comes_before_the_token, start_
 	  cmocka_unit_test_setup_teardown(a_malformed_start_is_refused, start_rig, stop_rig),
 	  cmocka_unit_test_setup_teardown(calls_outside_the_scope_are_refused, start_rig, stop_rig),
 	  cmocka_unit_test_setup_teardown(a_path_is_only_a_hint, start_rig, stop_rig),
+	  cmocka_unit_test_setup_teardown(only_an_awaited_map_outlasts_its_process, start_rig,
+					  stop_rig),
 	  cmocka_unit_test(the_sandbox_opens_nothing_and_kills_for_the_rest))
