@@ -16,6 +16,7 @@
 
 /* A wake-up costs more than a dozen samples do, so ticks are rare unless something is urgent. */
 #define TICK_NS (200 * NS_PER_MS)
+#define DETACHED_TICK_NS NS_PER_SECOND
 #define URGENT_TICK_NS (8 * NS_PER_MS)
 #define HOLDING_TICK_NS (4 * NS_PER_MS)
 #define COUNTING_TICK_NS (20 * NS_PER_MS)
@@ -179,6 +180,10 @@ static uint64_t tick_interval(struct capture *capture)
 	    (joiner->last_needed_round &&
 	     joiner->round - joiner->last_needed_round < URGENT_ROUNDS_AFTER_JOIN))
 		return URGENT_TICK_NS;
+	/* A host that sends the batches also drains; only a search by name must still be prompt. */
+	if (capture->host.pipeline &&
+	    (capture->spec.per_cpu || capture->spec.target_kind != TARGET_SEARCH))
+		return DETACHED_TICK_NS;
 	return TICK_NS;
 }
 
