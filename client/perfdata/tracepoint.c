@@ -306,3 +306,29 @@ bool tracepoint_field_print(const struct tracepoint_field *field, struct cursor 
 	bytes_text(out, is_list ? "]" : "");
 	return true;
 }
+
+static void set_field(const struct tracepoint *tracepoint, const char *name, const void *value,
+		      size_t size, struct bytes *raw)
+{
+	const struct tracepoint_field *field = tracepoint_find_field(tracepoint, name);
+
+	if (field && !field->is_dynamic && (uint64_t)field->offset + field->size <= raw->size)
+		memcpy(raw->data + field->offset, value, MIN(size, field->size));
+}
+
+void tracepoint_make_sleep(const struct tracepoint *sched_switch, uint32_t tid, const char *name,
+			   struct bytes *raw)
+{
+	const uint64_t interruptible = 1;
+	uint64_t size = 0;
+
+	VEC_FOR_EACH (field, &sched_switch->fields)
+		size = MAX(size, (uint64_t)field->offset + field->size);
+	raw->size = 0;
+	bytes_zeros(raw, (size_t)MIN(size, KIB));
+	set_field(sched_switch, "common_type", &sched_switch->id, sizeof sched_switch->id, raw);
+	set_field(sched_switch, "common_pid", &tid, sizeof tid, raw);
+	set_field(sched_switch, "prev_pid", &tid, sizeof tid, raw);
+	set_field(sched_switch, "prev_comm", name, strlen(name), raw);
+	set_field(sched_switch, "prev_state", &interruptible, sizeof interruptible, raw);
+}

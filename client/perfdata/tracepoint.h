@@ -48,6 +48,11 @@ void tracing_deinit(struct tracing *tracing);
 const struct tracepoint_field *tracepoint_find_field(const struct tracepoint *tracepoint,
 						     const char *name);
 
+/* Replaces `raw` with a sched_switch in which that thread goes to sleep, for a sample without data.
+ */
+void tracepoint_make_sleep(const struct tracepoint *sched_switch, uint32_t tid, const char *name,
+			   struct bytes *raw);
+
 /* These take a sample's `raw`, and fail if the field lies outside it. */
 bool tracepoint_field_bytes(const struct tracepoint_field *field, struct cursor raw,
 			    struct cursor *value);

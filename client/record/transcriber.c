@@ -218,12 +218,26 @@ static size_t chain_length(const struct transcriber *transcriber,
 	return sample->register_abi && ends_with_user_ip ? count - 2 : count;
 }
 
+/* A thread that was asleep at the start has no tracepoint data, and perf cannot do without. */
+static void make_up_raw(const struct transcriber *transcriber, const struct segment_row *row,
+			struct bytes *raw)
+{
+	const struct tracepoint *tracepoint =
+		tracing_find(&transcriber->files->info->tracing,
+			     transcriber->reader.head->events[row->event]->config);
+
+	if (tracepoint)
+		tracepoint_make_sleep(tracepoint, row->thread->tid, row->thread->name, raw);
+}
+
 static bool write_sample(struct transcriber *transcriber, const struct segment_row *row,
 			 struct error *err)
 {
 	struct perfdata_entry entry = mirror_entry(&transcriber->mirror, RECORD_SAMPLE, MISC_USER);
 	struct sample_record *sample = &entry.record.sample;
 	struct recording_summary *summary = transcriber->summary;
+	uint64_t fields = transcriber->files->info->events.items[row->event]->attr.sample_type;
+	AUTO(bytes_deinit) struct bytes made_up = { 0 };
 
 	*sample = (struct sample_record){ .period = row->period };
 	if ((row->detail && !use_detail(transcriber, row->detail, sample, err)) ||
@@ -235,7 +249,11 @@ static bool write_sample(struct transcriber *transcriber, const struct segment_r
 		if (transcriber->chain.items[0] == CONTEXT_KERNEL)
 			entry.record.header.misc = MISC_KERNEL;
 	}
-	if (transcriber->files->info->events.items[row->event]->attr.sample_type & SAMPLE_READ)
+	if ((fields & SAMPLE_RAW) && !sample->raw.size) {
+		make_up_raw(transcriber, row, &made_up);
+		sample->raw = bytes_cursor(&made_up);
+	}
+	if (fields & SAMPLE_READ)
 		sample->counters = read_counters(transcriber, row);
 	entry.event = row->event;
 	entry.has_stack_end = true;

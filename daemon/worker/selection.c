@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <unistd.h>
 
-enum { PATTERNS_MAX = 256 };
+enum { PATTERNS_MAX = 256, LOOKS_AFTER_RENAME = 3 };
 
 static bool compile_all(regex_list *list, char *const *patterns, size_t count, struct error *err)
 {
@@ -118,6 +118,14 @@ static enum verdict judge_by_name(const struct selection *selection, struct trac
 
 	if (!selection->target_names.count)
 		return VERDICT_DROP;
+	/* A process may rewrite its command line after it renames itself, and no record tells. */
+	if (state->name_verdict == VERDICT_DROP && state->looks_since_rename < LOOKS_AFTER_RENAME &&
+	    tracker->files->now != state->looked_at) {
+		state->name_verdict = VERDICT_UNKNOWN;
+		state->facts_known = false;
+		state->looks_since_rename++;
+	}
+	state->looked_at = tracker->files->now;
 	if (state->name_verdict != VERDICT_UNKNOWN)
 		return state->name_verdict;
 	if (!matches_either(&selection->target_names, process->name, NULL) &&

@@ -10,6 +10,8 @@ struct process_state {
 	struct jit_watch jit;
 	bool is_target; /* All its threads are sampled. */
 	enum verdict name_verdict; /* Of the target's name patterns. */
+	unsigned looks_since_rename;
+	uint64_t looked_at;
 
 	/* What records have not told is read from /proc, in a survey. */
 	bool maps_known;
@@ -17,6 +19,7 @@ struct process_state {
 	bool threads_suspect;
 	bool facts_known;
 	bool surveying;
+	unsigned renames; /* A survey from before the latest one is out of date. */
 	uint64_t surveyed_at;
 	/* Until it execs, a child has the mappings of this ancestor, which may outlive it. */
 	uint32_t ancestor;

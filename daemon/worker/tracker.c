@@ -109,6 +109,8 @@ static void apply_comm(struct tracker *tracker, const struct record *record)
 	note_renamed(thread);
 	if (record->tid == record->pid) {
 		state->facts_known = false;
+		state->renames++;
+		state->looks_since_rename = 0;
 		note_process_changed(thread->process);
 	}
 }
@@ -210,6 +212,7 @@ struct survey {
 	uint32_t pid;
 	uint64_t generation;
 	unsigned parts;
+	unsigned renames;
 	bool has_facts;
 	struct process_facts facts;
 	struct monitor_answer threads;
@@ -316,7 +319,8 @@ static void finish_survey(struct job *job)
 	if (process && process->generation == survey->generation) {
 		if (survey->parts & SURVEY_MAPS)
 			take_maps(survey->tracker, process, &survey->maps);
-		if (survey->parts & SURVEY_FACTS)
+		if ((survey->parts & SURVEY_FACTS) &&
+		    survey->renames == process_state(process)->renames)
 			take_facts(survey->tracker, process, survey);
 	}
 	monitor_answer_deinit(&survey->threads);
@@ -326,7 +330,8 @@ static void finish_survey(struct job *job)
 static struct job *survey_new(struct tracker *tracker, struct process *process, unsigned parts)
 {
 	struct survey survey = {
-		{ run_survey, finish_survey }, tracker, process->pid, process->generation, parts
+		{ run_survey, finish_survey }, tracker, process->pid,
+		process->generation,	       parts,	process_state(process)->renames
 	};
 
 	process_state(process)->surveying = true;
