@@ -2,7 +2,7 @@
 import pytest
 
 from tests.device import guest
-from tests.harness import assert_stacks, folded, matching, perfc, record
+from tests.harness import assert_stacks, folded, matching, perfc, record, wait_for
 
 PORTS = {7555: guest.ROOT_PORT, 7556: guest.SHELL_PORT}
 
@@ -65,3 +65,13 @@ def test_changing_the_configuration(root, member):
     root.shell("systemctl restart perfd", code=1)
     said = root.shell(f"cp /tmp/good {file}; journalctl --sync; journalctl --no-pager")
     assert f"{file}:{line}: unknown setting 'colour'" in said
+
+
+def test_a_capture_resumes_when_the_service_restarts(root, member):
+    with root.running(root.install(guest.program("chain")), 600):
+        perfc("--device", member.address, "capture", "start", "web", "-p", "^chain$")
+        root.shell("systemctl restart perfd")
+        wait_for(lambda: "gap " in perfc("--device", member.address, "capture", "list").stdout)
+    perfc("--device", member.address, "capture", "dump", "web", "--no-dump-kernel-symbols")
+    assert matching(folded(), ";main;outer;work;hot")
+    perfc("--device", member.address, "capture", "delete", "web")
