@@ -39,6 +39,8 @@ static const struct option_spec about_specs[] = {
 	{ "-h, --help", NULL, option_flag, offsetof(struct all_options, help), "show this help" },
 	{ "--version", NULL, option_flag, offsetof(struct all_options, version),
 	  "show the version" },
+	{ "--log", "LEVEL", option_ignored, 0,
+	  "as simpleperf takes it; there is one level of messages" },
 	{ 0 },
 };
 

@@ -102,9 +102,10 @@ void record_say_summary(const struct recording_summary *summary, const char *pat
 	say_losses(summary);
 	say_gaps(summary);
 	if (!summary->samples && !summary->lost)
-		say("no samples: %s", summary->losses[LOSS_FILTERED] ?
-					      "all were of other processes, or were filtered out" :
-					      "the target did not run, or the event did not occur");
+		say("no samples: %s",
+		    summary->losses[LOSS_FILTERED] ?
+			    "all were of other processes, or were filtered out" :
+			    "the target did not run while sampling was on, or the event did not occur");
 	/* Rounded down, so that 100% means all. */
 	if (summary->samples > unjudged)
 		snprintf(stacks, sizeof stacks, ", %.1f%% complete stacks",

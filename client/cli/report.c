@@ -27,7 +27,7 @@ static bool option_graph(void *field, const char *value, struct error *err)
 #define OWN(field) offsetof(struct options, field)
 
 static const struct option_spec content_specs[] = {
-	{ "--sort", "KEY,...", option_string, OWN(sort),
+	{ "-s, --sort", "KEY,...", option_string, OWN(sort),
 	  "the columns to group by: comm, process, pid, tid, cpu, dso, symbol, vaddr_in_file, "
 	  "srcline, srcfile, site, state, waker, waker_tid, waker_site, stack_end, end_dso, "
 	  "end_symbol; with -b also dso_from, dso_to, symbol_from, symbol_to, srcline_from, "
@@ -58,6 +58,8 @@ static const struct option_spec content_specs[] = {
 
 static const struct option_spec output_specs[] = {
 	{ "-o, --output", "FILE", option_string, OWN(output), "(default: standard output)" },
+	{ "--stdio, --no-children", NULL, option_ignored, 0,
+	  "as Linux perf takes them; they are the default" },
 	{ "-n, --sample-count", NULL, option_flag, OWN(report.sample_counts),
 	  "show each row's number of samples" },
 	{ "--print-event-count", NULL, option_flag, OWN(report.event_counts),

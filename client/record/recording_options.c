@@ -17,11 +17,6 @@ static bool parse_size_limit(void *field, const char *value, struct error *err)
 	       (*(uint64_t *)field || error_set(err, "it must be more than zero"));
 }
 
-static bool ignore(void *field, const char *value, struct error *err)
-{
-	return true;
-}
-
 const struct option_spec recording_file_option_specs[] = {
 	{ "-o, --output", "FILE", option_string, FIELD(path),
 	  "the file to write, or - for standard output (default: perf.data)" },
@@ -43,16 +38,18 @@ const struct option_spec recording_file_option_specs[] = {
 };
 
 const struct option_spec recording_ignored_option_specs[] = {
-	{ "--post-unwind", "[yes|no]", ignore, 0,
+	{ "--post-unwind", "[yes|no]", option_ignored, 0,
 	  "stacks are unwound on the device, as they come" },
-	{ "--no-callchain-joiner", NULL, ignore, 0, "stacks are never joined by guesswork" },
-	{ "--callchain-joiner-min-matching-nodes", "N", ignore, 0, "likewise" },
-	{ "--no-cut-samples", NULL, ignore, 0, "stack copies are never cut to save room" },
-	{ "--keep-failed-unwinding-result", NULL, ignore, 0, "every stack says how it ended" },
-	{ "--keep-failed-unwinding-debug-info", NULL, ignore, 0, "use --no-unwind to keep stacks" },
-	{ "--user-buffer-size", "SIZE", ignore, 0, "there is no such buffer" },
-	{ "--cpu-percent", "PERCENT", ignore, 0, "perfd changes no kernel setting" },
-	{ "--log", "LEVEL", ignore, 0, "there is one level of messages" },
+	{ "--no-callchain-joiner", NULL, option_ignored, 0,
+	  "stacks are never joined by guesswork" },
+	{ "--callchain-joiner-min-matching-nodes", "N", option_ignored, 0, "likewise" },
+	{ "--no-cut-samples", NULL, option_ignored, 0, "stack copies are never cut to save room" },
+	{ "--keep-failed-unwinding-result", NULL, option_ignored, 0,
+	  "every stack says how it ended" },
+	{ "--keep-failed-unwinding-debug-info", NULL, option_ignored, 0,
+	  "use --no-unwind to keep stacks" },
+	{ "--user-buffer-size", "SIZE", option_ignored, 0, "there is no such buffer" },
+	{ "--cpu-percent", "PERCENT", option_ignored, 0, "perfd changes no kernel setting" },
 	{ 0 },
 };
 

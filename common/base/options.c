@@ -14,6 +14,11 @@ bool option_flag(void *field, const char *value, struct error *err)
 	return true;
 }
 
+bool option_ignored(void *field, const char *value, struct error *err)
+{
+	return true;
+}
+
 bool option_string(void *field, const char *value, struct error *err)
 {
 	const char **text = field;
@@ -133,32 +138,58 @@ bool options_set(const struct option_group *groups, void *values, const char *na
 	return spec->parse((char *)values + offset, value, err) || error_prefix(err, "%s", name);
 }
 
+/* Sets the option `name`, from the following words if it takes any. */
+static bool take_following(const struct option_group *groups, void *values, const char *name,
+			   char *const **argv, struct error *err)
+{
+	const struct option_spec *spec = options_find(groups, name);
+	const char *next = (*argv)[1];
+
+	if (!spec || !next || !spec->value_name ||
+	    (value_is_optional(spec) && !is_listed(spec->value_name, "[|]", next)))
+		return options_set(groups, values, name, NULL, err);
+	do {
+		if (!options_set(groups, values, name, *++*argv, err))
+			return false;
+	} while (takes_many_words(spec) && (*argv)[1] && (*argv)[1][0] != '-');
+	return true;
+}
+
+/* -ag is -a -g, and -af99 is -a -f 99. */
+static bool parse_letters(const struct option_group *groups, void *values, char *const **argv,
+			  struct error *err)
+{
+	const char *word = **argv, *letter = word + 1;
+
+	for (;; letter++) {
+		const char name[] = { '-', *letter, '\0' };
+		const struct option_spec *spec = options_find(groups, name);
+
+		if (!spec)
+			return error_set(err, "unknown option %s", word);
+		if (!letter[1])
+			return take_following(groups, values, name, argv, err);
+		if (spec->value_name)
+			return options_set(groups, values, name, letter + 1, err);
+		if (!options_set(groups, values, name, NULL, err))
+			return false;
+	}
+}
+
 /* Parses the option at **argv, and leaves *argv at the last word that it used. */
 static bool parse_one(const struct option_group *groups, void *values, char *const **argv,
 		      struct error *err)
 {
-	const char *word = **argv, *next = (*argv)[1];
-	const struct option_spec *spec = options_find(groups, word);
+	const char *word = **argv, *equals = strchr(word, '=');
 
-	if (!spec) {
-		/* The value may be attached: --name=VALUE or -nVALUE. */
-		bool is_long = word[1] == '-';
-		size_t length = is_long ? strcspn(word, "=") : 2;
-		AUTO_FREE char *name = xstrndup(word, length);
+	if (options_find(groups, word) || (word[1] == '-' && !equals))
+		return take_following(groups, values, word, argv, err);
+	if (word[1] != '-')
+		return parse_letters(groups, values, argv, err);
 
-		spec = options_find(groups, name);
-		if (!spec || (!is_long && !spec->value_name))
-			return error_set(err, "unknown option %s", is_long ? name : word);
-		return options_set(groups, values, name, word + length + is_long, err);
-	}
-	if (!next || !spec->value_name ||
-	    (value_is_optional(spec) && !is_listed(spec->value_name, "[|]", next)))
-		return options_set(groups, values, word, NULL, err);
-	do {
-		if (!options_set(groups, values, word, *++*argv, err))
-			return false;
-	} while (takes_many_words(spec) && (*argv)[1] && (*argv)[1][0] != '-');
-	return true;
+	AUTO_FREE char *name = xstrndup(word, (size_t)(equals - word));
+
+	return options_set(groups, values, name, equals + 1, err);
 }
 
 bool options_parse(const struct option_group *groups, void *values, char *const *argv,

@@ -39,6 +39,7 @@ struct option_group {
 };
 
 option_parser option_flag; /* bool */
+option_parser option_ignored; /* For another tool's flag that has no meaning here. */
 option_parser option_string; /* const char *; a second use is refused, not ignored */
 option_parser option_strings; /* string_vec, one item for each use */
 option_parser option_u32;

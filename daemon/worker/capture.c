@@ -1,7 +1,6 @@
 #include "daemon/worker/capture.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <sys/random.h>
 
 #include "common/wire/framing.h"
@@ -290,14 +289,6 @@ static bool settle_with_monitor(struct capture *capture, struct error *err)
 			       &settled, err))
 		return false;
 	memcpy(spec, settled.data.data, sizeof *spec);
-	for (uint32_t i = 0; i < spec->event_count; i++) {
-		if (spec->events[i].frequency < capture->start->events[i]->frequency &&
-		    !spec->counting)
-			sink_send_notice(capture->host.sink,
-					 "%s is sampled at %" PRIu64 " Hz, the most that "
-					 "kernel.perf_event_max_sample_rate allows",
-					 spec->events[i].name, spec->events[i].frequency);
-	}
 	capture_spec_update_message(spec, capture->start);
 	return true;
 }

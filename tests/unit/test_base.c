@@ -1,5 +1,6 @@
 #include "common/base/map.h"
 #include "common/base/names.h"
+#include "common/base/options.h"
 #include "common/base/regex.h"
 #include "common/base/text.h"
 #include "common/base/trie.h"
@@ -119,7 +120,38 @@ static void regexes_search_or_match_whole(void **state)
 	regex_free(whole);
 }
 
-UNIT_MAIN(cmocka_unit_test(cursor_refuses_what_is_not_there),
+static void short_options_bundle_and_values_attach(void **state)
+{
+	struct values {
+		bool all;
+		uint32_t rate;
+		const char *name;
+	} values = { 0 };
+	const struct option_spec specs[] = {
+		{ "-a", NULL, option_flag, offsetof(struct values, all) },
+		{ "-f", "HZ", option_u32, offsetof(struct values, rate) },
+		{ "--long-name", "NAME", option_string, offsetof(struct values, name) },
+		{ 0 },
+	};
+	const struct option_group groups[] = { { NULL, specs }, { 0 } };
+	string_vec operands = { 0 };
+	struct error err;
+
+	assert_true(options_parse(groups, &values,
+				  (char *[]){ "-af", "7", "--long_name=a=b", NULL }, false,
+				  &operands, &err));
+	assert_true(values.all && values.rate == 7 && operands.count == 0);
+	assert_string_equal(values.name, "a=b");
+	assert_true(options_parse(groups, &values, (char *[]){ "-af99", NULL }, false, &operands,
+				  &err));
+	assert_int_equal(values.rate, 99);
+	assert_false(
+		options_parse(groups, &values, (char *[]){ "-ax", NULL }, false, &operands, &err));
+	assert_string_equal(err.text, "unknown option -ax");
+}
+
+UNIT_MAIN(cmocka_unit_test(short_options_bundle_and_values_attach),
+	  cmocka_unit_test(cursor_refuses_what_is_not_there),
 	  cmocka_unit_test(leb128_is_bounded_and_signed),
 	  cmocka_unit_test(map_finds_what_removals_leave),
 	  cmocka_unit_test(interning_gives_dense_stable_numbers),
