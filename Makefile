@@ -16,8 +16,6 @@ all: configure
 configure:
 	@.ci/install build
 	@test -f $(BUILD)/build.ninja || meson setup $(MESON_OPTIONS) $(BUILD)
-	@git ls-files -co --exclude-standard '*.c' '*.proto' '*meson.build' | sort >$(BUILD)/files.new
-	@cmp -s $(BUILD)/files.new $(BUILD)/files || { meson setup --reconfigure $(BUILD) >/dev/null && mv $(BUILD)/files.new $(BUILD)/files; }
 
 demo: all
 	$(BUILD)/perfc record -o perf.data -- $(PYTHON) tests/workloads/interp.py 2
@@ -49,4 +47,4 @@ bench: all
 clean:
 	rm -rf $(BUILD) $(BUILD)-*
 
--include tests/device/targets.mk init/targets.mk
+include tests/device/targets.mk init/targets.mk

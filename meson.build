@@ -27,7 +27,6 @@ foreach directory : ['bindir', 'libdir', 'libexecdir']
 endforeach
 
 python = find_program('/usr/bin/python3', 'python3', native: true)
-list_sources = find_program('.ci/sources')
 openssl = dependency('openssl', required: get_option('tls'))
 config.set10('HAVE_TLS', openssl.found())
 
@@ -35,9 +34,7 @@ subdir('proto')
 subdir('common')
 if build_daemon
   subdir('daemon')
-  if fs.exists('daemon/main.c')
-    perfd = executable('perfd', 'daemon/main.c', dependencies: daemon, install: true)
-  endif
+  perfd = executable('perfd', 'daemon/main.c', dependencies: daemon, install: true)
 endif
 if build_client
   subdir('client')

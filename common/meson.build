@@ -9,7 +9,64 @@ common_needs = [
   dependency('zlib'),
 ]
 
-common_sources = run_command(list_sources, meson.current_source_dir(), check: true).stdout().split()
+common_sources = files(
+  'base/alloc.c',
+  'base/arch.c',
+  'base/bytes.c',
+  'base/cursor.c',
+  'base/error.c',
+  'base/io.c',
+  'base/map.c',
+  'base/names.c',
+  'base/options.c',
+  'base/regex.c',
+  'base/text.c',
+  'base/trie.c',
+  'base/vec.c',
+
+  'elf/build_id.c',
+  'elf/debug_info.c',
+  'elf/decode.c',
+  'elf/decompress.c',
+  'elf/elf_file.c',
+  'elf/source.c',
+  'elf/tables.c',
+  'elf/zip.c',
+
+  'process/address_space.c',
+  'process/process_table.c',
+
+  'record/record.c',
+
+  'spool/format.c',
+
+  'unwind/cfi_program.c',
+  'unwind/cfi_table.c',
+  'unwind/code.c',
+  'unwind/decode_arm.c',
+  'unwind/decode_arm64.c',
+  'unwind/decode_x86.c',
+  'unwind/exidx.c',
+  'unwind/expression.c',
+  'unwind/frame.c',
+  'unwind/go_table.c',
+  'unwind/guess.c',
+  'unwind/image_load.c',
+  'unwind/image_rule.c',
+  'unwind/machine.c',
+  'unwind/machine_arm.c',
+  'unwind/machine_arm64.c',
+  'unwind/machine_x86.c',
+  'unwind/machine_x86_64.c',
+  'unwind/rule_cache.c',
+  'unwind/short_rule.c',
+  'unwind/span.c',
+  'unwind/stack_end.c',
+  'unwind/unwinder.c',
+
+  'wire/address.c',
+  'wire/framing.c',
+)
 
 common = declare_dependency(
   link_with: static_library('common', common_sources,

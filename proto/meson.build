@@ -4,9 +4,6 @@ protobuf = dependency('libprotobuf-c')
 proto_sources = []
 proto_headers = []
 foreach name : ['stream', 'spool', 'session', 'report_sample', 'record_file', 'pprof']
-  if not fs.exists(name + '.proto')
-    continue
-  endif
   generated = custom_target(name + '.pb-c',
     input: name + '.proto',
     output: [name + '.pb-c.c', name + '.pb-c.h'],

@@ -1,18 +1,30 @@
 cmocka = dependency('cmocka')
 
-# unit/test_NAME.c is a cmocka program, and tools/NAME.c a program that system tests run. The
-# other C files of unit/ are shared by them.
-test_sources = run_command(list_sources, meson.current_source_dir(), '^(workloads|device|bench|fuzz|system)/', check: true).stdout().split()
+# unit/test_NAME.c is a cmocka program, and tools/NAME.c a program that system tests run.
+program_sources = [
+  'tools/compare_rules.c',
+  'tools/compare_unwinders.c',
+  'tools/symbolize.c',
 
-support_sources = []
-program_sources = []
-foreach source : test_sources
-  if source.startswith('unit/test_') or source.startswith('tools/')
-    program_sources += source
-  else
-    support_sources += source
-  endif
-endforeach
+  'unit/test_base.c',
+  'unit/test_demangle.c',
+  'unit/test_elf.c',
+  'unit/test_jit.c',
+  'unit/test_live.c',
+  'unit/test_perfdata.c',
+  'unit/test_privilege.c',
+  'unit/test_records.c',
+  'unit/test_spool.c',
+  'unit/test_symbol_cache.c',
+  'unit/test_unwind.c',
+  'unit/test_unwind_machines.c',
+]
+
+support_sources = files(
+  'unit/made_elf.c',
+  'unit/made_stack.c',
+  'unit/unit.c',
+)
 
 support = static_library('support', support_sources, dependencies: [cmocka, client, daemon],
   build_by_default: false)

@@ -7,13 +7,39 @@ command_names = [
 
 command_list = []
 foreach name : command_names
-  if fs.exists(name + '.c')
-    command_list += 'X(@0@)'.format(name)
-  endif
+  command_list += 'X(@0@)'.format(name)
 endforeach
 config.set('PERFC_COMMANDS(X)', ' '.join(command_list))
 
-cli_sources = run_command(list_sources, meson.current_source_dir(), '^main', check: true).stdout().split()
+cli_sources = files(
+  'annotate.c',
+  'annotate_options.c',
+  'capture.c',
+  'capture_list.c',
+  'command.c',
+  'device_command.c',
+  'diff.c',
+  'dump.c',
+  'export.c',
+  'html.c',
+  'info.c',
+  'list.c',
+  'merge.c',
+  'profile_options.c',
+  'push.c',
+  'record.c',
+  'record_summary.c',
+  'report.c',
+  'report_sample.c',
+  'rewrite_options.c',
+  'script.c',
+  'serve.c',
+  'stat.c',
+  'stat_output.c',
+  'symbol_options.c',
+  'top.c',
+  'unwind.c',
+)
 
 cli = declare_dependency(
   link_with: static_library('cli', cli_sources, dependencies: client),
