@@ -11,6 +11,10 @@ pytest.register_assert_rewrite("tests.harness")
 from tests import harness  # noqa: E402
 
 
+class SanitizerReport(Exception):
+    """Not an AssertionError, so that a test is never given a second try for it."""
+
+
 @pytest.fixture(autouse=True)
 def work(monkeypatch):
     """The current directory: new, open to other users, with a short path and its own cache."""
@@ -25,7 +29,8 @@ def work(monkeypatch):
     yield path
     reports = [report.read_text() for report in path.glob("sanitizer.*")]
     shutil.rmtree(path, ignore_errors=True)
-    assert not reports, "\n".join(reports)
+    if reports:
+        raise SanitizerReport("\n".join(reports))
 
 
 @pytest.fixture

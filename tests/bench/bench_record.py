@@ -82,7 +82,10 @@ def simpleperf(program, pid):
 
 
 def samply(program, pid):
-    cost = cost_of(*pinned(0), "timeout", "--foreground", "--preserve-status", "-s", "INT", SECONDS,
+    """It samples only the CPUs that it may run on at its start, so it is pinned a little later."""
+    script = f'(sleep 0.3; taskset -apc {pinned(0)[-1]} $$) & exec "$@"'
+    cost = cost_of("timeout", "--foreground", "--preserve-status", "-s", "INT", SECONDS,
+                   "sh", "-c", script, "sh",
                    program, "record", "-r", RATE, "--save-only", "-o", "peer.json", "-p", pid)
     threads = json.loads(Path("peer.json").read_text())["threads"]
     return result(cost.cpu_seconds, cost.peak_mb, Path("peer.json").stat().st_size,

@@ -155,7 +155,7 @@ def test_source_text_stays_text_whatever_its_line_endings(profile):
     plant("src/lines.c", b"\x1b[2J\xff\tend")
     content = Path("src/lines.c").read_bytes()
     Path("src/lines.c").write_bytes(b"\xef\xbb\xbf" + content.replace(b"\n", b"\r\n"))
-    assert re.fullmatch(r" {8}COUNT\(300000\); /\* \\x1b\[2J\\xff +end \*/",
+    assert re.fullmatch(r" {8}COUNT\(600000\); /\* \\x1b\[2J\\xff +end \*/",
                         heavy_line(profile, "src")[0])
     Path("src/lines.c").write_text("too short")
     assert heavy_line(profile, "src")[0] == ""

@@ -306,6 +306,7 @@ def test_max_size_bounds_segments_and_binaries_together(device, spawn):
         ask(start_ready(spawn, unique(number=number)), "during", 0.004)
         if number % 4 == 3:
             device.dump("web", "--since", "2s", "-o", "recent.data")
+            wait_for(lambda: not list(Path("state/web/kept").glob("*.part")), "the copies")
         assert size_of("state") <= limit
     device.capture("stop", "web")
     program.unlink()

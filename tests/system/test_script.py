@@ -88,7 +88,7 @@ def test_names_cannot_reach_the_terminal():
 
 def test_a_field_that_was_not_recorded_is_not_made_up():
     run(*RECORD, "-e", "cpu-clock:u", "-c", "500000", "--no-timestamp", "--no-period",
-        workload("chain.c"), "0.05")
+        workload("chain.c"), "0.2")
     assert_same_in_program()
     for field in "cpu", "time":
         assert f"have no {field}" in perfc("script", "-F", f"tid,{field}", code=1).stderr

@@ -10,7 +10,7 @@ static inline __attribute__((always_inline)) void inlined(void)
 
 FRAME static void leaf(void)
 {
-	COUNT(300000); /* heavy */
+	COUNT(600000); /* heavy */
 	inlined(); /* calls inlined */
 }
 
