@@ -4,7 +4,7 @@ import time
 from collections import namedtuple
 
 from tests.bench.measure import median_of, print_table
-from tests.harness import PERFC, PYTHON, WORKLOADS, started
+from tests.harness import PERFC, PYTHON, WORKLOADS, started, workload
 
 Delays = namedtuple("Delays", "start pause stop")
 
@@ -15,8 +15,8 @@ def milliseconds_of(action):
     return 1000 * (time.monotonic() - began)
 
 
-def measure(target, *options):
-    with started(PERFC, "record", "-f", 4000, "--stdio-controls-profiling", *options,
+def measure(target, *options, prefix=()):
+    with started(*prefix, PERFC, "record", "-f", 4000, "--stdio-controls-profiling", *options,
                  "-p", target.pid) as recorder:
         def tell(line):
             print(line, file=recorder.stdin, flush=True)
@@ -44,3 +44,8 @@ def main(options, targets):
                 [[name, *delays] for name, delays in results.items()])
     for name, delays in results.items():
         targets.at_most(f"ms from SIGINT to exit, {name}", delays.stop, 100)
+    with started(workload("process/threads.c"), 2000, 1) as target:
+        target.stdout.readline()
+        delays = median_of([measure(target, prefix=["prlimit", "--nofile=1024"])
+                            for _ in range(options.runs)])
+    targets.at_most("ms to attach to 2,000 threads with 1,024 descriptors", delays.start, 1000)

@@ -67,8 +67,9 @@ def test_vdso(build):
 
 
 def test_vfork_from_a_caller_that_uses_alloca():
-    stacks = profile(frames_program(), "vforks", 2 * SECONDS, complete=0)
-    assert_stacks(stacks, ";(__)?vfork(;|$)", MAIN + "vforks;spawn;(__)?vfork", at_least=20)
+    """Without inheritance: the kernel would hand the parent's timer to a child, to die with it."""
+    record("-f", 4000, "--no-inherit", "--", frames_program(), "vforks", 4 * SECONDS)
+    assert_stacks(folded(), ";(__)?vfork(;|$)", MAIN + "vforks;spawn;(__)?vfork", at_least=20)
 
 
 def test_sample_without_stack_bytes_keeps_its_leaf():
