@@ -6,6 +6,9 @@
 #include "common/base/io.h"
 #include "common/wire/framing.h"
 
+/* The kernel may not be preempted while it lists its symbols, and the rings cannot wait long. */
+#define READ_SIZE (8 * KIB)
+
 struct fetch_job {
 	struct job job;
 	struct fetch_server *server;
@@ -20,10 +23,17 @@ struct fetch_job {
 static bool read_piece(struct fetch_job *fetch, int fd, uint64_t offset)
 {
 	ProtobufCBinaryData *data = &fetch->chunk.data;
-	ssize_t size = pread_full(fd, data->data, data->len, offset);
 
-	data->len = (size_t)MAX(size, 0);
-	return size >= 0 || error_errno(&fetch->error, "cannot read it");
+	for (size_t done = 0; done < data->len; done += READ_SIZE) {
+		size_t wanted = MIN(data->len - done, READ_SIZE);
+		ssize_t size = pread_full(fd, data->data + done, wanted, offset + done);
+
+		if (size < 0)
+			return error_errno(&fetch->error, "cannot read it");
+		if ((size_t)size < wanted)
+			data->len = done + (size_t)size;
+	}
+	return true;
 }
 
 static bool read_kallsyms(struct fetch_job *fetch)
@@ -33,7 +43,18 @@ static bool read_kallsyms(struct fetch_job *fetch)
 
 	if (server->kallsyms < 0)
 		server->kallsyms = monitor_open(server->files->monitor, &request, &fetch->error);
-	return server->kallsyms >= 0 && read_piece(fetch, server->kallsyms, fetch->offset);
+	if (server->kallsyms < 0)
+		return false;
+	/* For any other offset the kernel lists them all again, in one go. Pipelining overshoots.
+	 */
+	if (fetch->offset > server->kallsyms_read) {
+		fetch->chunk.data.len = 0;
+		return true;
+	}
+	if (!read_piece(fetch, server->kallsyms, fetch->offset))
+		return false;
+	server->kallsyms_read = fetch->offset + fetch->chunk.data.len;
+	return true;
 }
 
 static bool read_code(struct fetch_job *fetch)

@@ -8,7 +8,8 @@ struct fetch_server {
 	struct file_table *files;
 	struct sink *sink;
 	unsigned under_way;
-	int kallsyms; /* -1 until it is asked for. Only jobs touch it. */
+	int kallsyms; /* -1 until it is asked for. Only jobs touch these two. */
+	uint64_t kallsyms_read;
 };
 
 /* The answer is sent later. */

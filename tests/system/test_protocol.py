@@ -166,3 +166,13 @@ def test_a_stop_overtakes_fetches_that_wait_for_a_slow_client(daemon, spawn):
         assert client.receive().id == client.last_id
         with pytest.raises(Refused, match="has no file"):
             client.receive()
+
+
+@pytest.mark.root
+def test_the_kernels_symbols_are_never_listed_out_of_order(address):
+    """To seek in them, the kernel would hold a CPU for longer than a ring lasts."""
+    with Client(address) as client, open("/proc/kallsyms", "rb") as symbols:
+        client.hello().start({"pids": [os.getpid()]}, paused=True)
+        for offset, expected in (1 << 20, b""), (0, symbols.read(20000)):
+            fetch = {"kind": "KIND_KALLSYMS", "offset": offset, "size": 20000}
+            assert client.ask(fetch=fetch).data == expected
