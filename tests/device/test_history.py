@@ -11,7 +11,8 @@ PORT = 7373
 def test_windows_stay_right_across_steps_of_the_clock(device):
     daemon = device.install(ROOT / "dist/perfd-arm64")
     chain = device.install(guest.program("chain"))
-    device.shell(f"rm -rf /tmp/state; for name in early late back; do cp {chain} /tmp/step-$name; done")
+    device.shell("rm -rf /tmp/state")
+    device.shell(f"for name in early late back; do cp {chain} /tmp/step-$name; done")
     start = int(device.shell("date +%s"))
     moments = {"early": start, "late": start + 86400, "back": start - 86400}
     began = time.monotonic()
