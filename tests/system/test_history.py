@@ -183,7 +183,8 @@ def test_history_outlasts_kill_9_a_restart_and_its_binaries(daemon, spawn):
     device = Device(daemon(*STATE).address)
     device.dump("web")
     assert min(phases()["before"], phases()["after"]) > 100
-    assert len(device.listed("web")["gaps"]) == 2
+    # The second shows once this run has stored something. The killed worker may have left a third.
+    wait_for(lambda: len(device.listed("web")["gaps"]) in (2, 3), "the gaps between the runs")
 
 
 @pytest.mark.root
@@ -265,9 +266,9 @@ def test_damage_costs_only_the_rest_of_its_segment(device, service):
     moments = []
     for phase in "before", "during", "after":
         device.start("web", "-p", service.pid)
-        ask(service, phase, 0.03)
-        device.dump("web", "--no-dump-symbols")
         moments.append(ask(service, phase, 0.03))
+        device.dump("web", "--no-dump-symbols")
+        ask(service, phase, 0.03)
         device.capture("stop", "web")
     device.dump("web")
     whole, middle = phases(), segments("state/web")[1]
