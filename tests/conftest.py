@@ -1,5 +1,6 @@
 """Fixtures for every test, and the closing line of a run."""
 import os
+import re
 import shutil
 import tempfile
 from contextlib import ExitStack
@@ -9,6 +10,10 @@ import pytest
 
 pytest.register_assert_rewrite("tests.harness")
 from tests import harness  # noqa: E402
+
+
+# What LeakSanitizer's tracer writes when a test kills a process during its check at exit.
+KILLED_WHILE_CHECKED = re.compile(r"^==\d+==Unable to get registers from thread \d+\.\n", re.M)
 
 
 class SanitizerReport(Exception):
@@ -27,7 +32,8 @@ def work(monkeypatch):
     for name in "ASAN_OPTIONS", "UBSAN_OPTIONS":
         monkeypatch.setenv(name, f"halt_on_error=1:exitcode=99:log_path={path}/sanitizer")
     yield path
-    reports = [report.read_text() for report in path.glob("sanitizer.*")]
+    reports = [text for report in path.glob("sanitizer.*")
+               if (text := KILLED_WHILE_CHECKED.sub("", report.read_text()))]
     shutil.rmtree(path, ignore_errors=True)
     if reports:
         raise SanitizerReport("\n".join(reports))
