@@ -131,9 +131,12 @@ static uint64_t stored_until(const Perfd__Capture *capture)
 
 static bool is_awaiting_flush(const struct history *history)
 {
-	return history->ends_at && history->ends_at <= history->listing->now_ns &&
+	uint64_t now = history->listing->now_ns, stored = stored_until(history_capture(history));
+
+	/* History that ends in the future has nothing yet from since the clock was stepped back. */
+	return history->ends_at && history->ends_at <= now &&
 	       history_capture(history)->state == PERFD__CAPTURE__STATE__STATE_RUNNING &&
-	       stored_until(history_capture(history)) < history->ends_at;
+	       (stored < history->ends_at || stored > now);
 }
 
 static bool has_all(struct history *history)
