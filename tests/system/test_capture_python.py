@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.harness import BUILD, PYTHON, ROOT, SANITIZED, folded, run, workload
+from tests.harness import BUILD, PYTHON, ROOT, SANITIZED, WORKLOADS, folded, run, workload
 
 
 @pytest.fixture
@@ -39,10 +39,26 @@ def test_a_phase_of_another_process(python, daemon):
         profile, summary = capture.profile, capture.summary
         capture.save("perf.data")
         del capture
-        assert profile.share("outer") > 0.9 and profile.share("absent") == 0
+        assert profile.share("outer") > 0.9 and profile.share("getpwnam") == 0
+        with pytest.raises(perfd.UnknownFunction, match="nearest is 'outer'"):
+            profile.share("outter")
         assert profile.time("outer") == pytest.approx(0.2, rel=0.25)
         print(summary["samples"])""")
     assert (int(done.stdout), done.stderr) == (folded().total(), "")
+
+
+def test_functions_without_samples_are_found_under_the_captures_symdir(python):
+    Path("out").mkdir()
+    Path("never.c").write_text("void never_called(void) {}")
+    run("gcc", f"-I{ROOT}", "-o", "out/chain", WORKLOADS / "chain.c", "never.c")
+    run("strip", "-o", "stripped", "out/chain")
+    python("""
+        with perfd.record(command=["./stripped", 0.05], event="cpu-clock:u", symdir="out") as done:
+            done.wait()
+        os.chdir("/")
+        assert done.profile.share("never_called") == 0 < done.profile.share("outer")
+        with pytest.raises(perfd.UnknownFunction, match="stripped"):
+            perfd.open(done.path).share("never_called")""")
 
 
 def test_this_process_is_the_default_and_pauses_hold(python):

@@ -133,7 +133,7 @@ def test_open_gives_plain_samples_of_both_formats():
             ("app", "app", "lex"), ("app", "pool-1", "parse"), ("app", "pool-2", "draw"),
             ("other", "other", "draw")]
         assert profile.share("parse") == 0.5 and profile.share("parse", self_only=True) == 0.25
-        assert profile.time(re.compile("^(lex|draw)")) == 0.003 and profile.share("pars") == 0
+        assert profile.time(re.compile("^(lex|draw)")) == 0.003
     sample, = perfd.open("perf.data", include_tid=[101, 102], focus="draw", since=EPOCH)
     assert sample.wall_time == (EPOCH + 3) * 10**9 and sample.cpu == 2
     assert sample.stack[1] == perfd.Frame("run", "/bin/app", 0x308, "user")
@@ -147,7 +147,7 @@ def test_a_plain_name_finds_its_function_in_any_language():
     profile = Profile()
     for name in names + others:
         profile.sample([name], period=MILLISECOND if name in names else 1)
-    assert perfd.open(profile.write()).time("parse") == len(names) / 1000
+    assert perfd.open(profile.write()).time("parse", self_only=True) == len(names) / 1000
 
 
 @loads_library
@@ -175,13 +175,41 @@ def test_tracepoint_fields():
 
 
 @loads_library
+def test_a_misspelt_function_is_an_error_and_one_without_samples_is_zero():
+    made = crew()
+    made.address("void ns::never<int>(int)")
+    profile = perfd.open(made.write())
+    assert profile.share("never") == profile.time("ns::never") == 0
+    assert profile.share("main", self_only=True) == profile.share(re.compile("nev.r")) == 0
+    assert perfd.open("perf.data", include_pid=200).share("parse") == 0
+    for ask in profile.share, profile.time:
+        for name, nearest in ("prase", "parse"), ("pars", "parse"), ("nevre", "never"):
+            with pytest.raises(perfd.UnknownFunction, match=f"{name}.*nearest is '{nearest}'"):
+                ask(name)
+        with pytest.raises(perfd.UnknownFunction, match="missing_ok"):
+            ask(re.compile("^prase"))
+        assert ask("prase", missing_ok=True) == 0
+    perfc("report-sample", "--protobuf", "--show-callchain", "--remove-gaps", 0, "-o", "cpu.trace")
+    assert perfd.open("cpu.trace", include_pid=200).share("parse") == 0
+    with pytest.raises(perfd.UnknownFunction):
+        perfd.open("cpu.trace").share("prase")
+
+
+@loads_library
+def test_a_share_with_callees_warns_of_a_profile_without_callers():
+    profile = perfd.open(Profile().sample("parse").write())
+    with pytest.warns(perfd.ProfileWarning, match="no call graphs"):
+        assert profile.share("parse") == 1
+
+
+@loads_library
 def test_failures_are_raised_and_damage_is_a_warning():
     with pytest.raises(perfd.Error, match="absent.data"):
         perfd.open("absent.data")
     crew().write()
     with pytest.raises(perfd.Error, match="no samples from"):
         list(perfd.open("perf.data", since="1m"))
-    with pytest.raises(perfd.Error, match="has no samples"):
+    with pytest.raises(perfd.Error, match="left none of the 4 samples"):
         perfd.open("perf.data", include_pid=7).share("parse")
     with pytest.raises(perfd.Error, match="--no-such"):
         perfd.open("perf.data", no_such=True)

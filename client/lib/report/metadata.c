@@ -8,26 +8,22 @@
 #include "client/perfdata/format.h"
 #include "client/perfdata/reader.h"
 #include "client/profile/proto_codes.h"
+#include "client/profile/source.h"
 #include "common/base/text.h"
 
-#define STRING_ALIGNMENT 64
 #define BUILD_ID_SHOWN 20
 
-static void add_string(struct bytes *out, const char *text)
+static void add_name(struct bytes *out, const char *name)
 {
-	size_t length = strlen(text), padded = ALIGN_UP(length + 1, STRING_ALIGNMENT);
-
-	bytes_u32(out, (uint32_t)padded);
-	bytes_text(out, text);
-	bytes_zeros(out, padded - length);
+	bytes_add(out, name, strlen(name) + 1);
 }
 
 static void add_pair(struct bytes *out, const char *key, const char *value)
 {
 	if (!value)
 		return;
-	bytes_add(out, key, strlen(key) + 1);
-	bytes_add(out, value, strlen(value) + 1);
+	add_name(out, key);
+	add_name(out, value);
 }
 
 static void add_proto_meta(const struct profile *profile, struct bytes *out)
@@ -48,10 +44,29 @@ static bool add_stored(const struct perfdata_reader *reader, const char *name, s
 	return false;
 }
 
-bool metadata_feature(const struct profile *profile, const char *name, struct bytes *out)
+static void add_functions(struct profile *profile, struct bytes *out)
+{
+	const struct symbolizer *symbolizer = profile_source_context(profile)->symbolizer;
+
+	/* These have the names that no symbol table does, such as those from a ProGuard mapping. */
+	for (uint32_t id = 0; id < profile_function_count(profile); id++)
+		add_name(out, profile_function(profile, id)->name);
+	for (uint32_t id = 0; id < symbolizer_dso_count(symbolizer); id++) {
+		struct dso *dso = symbolizer_dso_at(symbolizer, id);
+
+		for (size_t i = 0, count = dso_symbol_count(dso); i < count; i++)
+			add_name(out, symbol_name(dso_symbol_at(dso, i)));
+	}
+}
+
+bool metadata_feature(struct profile *profile, const char *name, struct bytes *out)
 {
 	const struct perfdata_reader *reader = profile_reader(profile);
 
+	if (text_equal(name, "perfd_functions")) {
+		add_functions(profile, out);
+		return true;
+	}
 	if (!reader) {
 		if (text_equal(name, "meta_info"))
 			add_proto_meta(profile, out);
@@ -60,20 +75,14 @@ bool metadata_feature(const struct profile *profile, const char *name, struct by
 
 	const struct perfdata_info *info = perfdata_reader_info(reader);
 
-	if (text_equal(name, "meta_info")) {
-		VEC_FOR_EACH (pair, &info->meta)
-			add_pair(out, pair->key, pair->value);
-	} else if (text_equal(name, "arch")) {
-		if (info->arch)
-			add_string(out, info->arch);
-	} else if (text_equal(name, "cmdline")) {
-		if (info->command_line.count)
-			bytes_u32(out, (uint32_t)info->command_line.count);
-		VEC_FOR_EACH (word, &info->command_line)
-			add_string(out, *word);
-	} else {
+	if (text_equal(name, "arch"))
+		return feature_encode(info, FEATURE_ARCH, out);
+	if (text_equal(name, "cmdline"))
+		return feature_encode(info, FEATURE_COMMAND_LINE, out);
+	if (!text_equal(name, "meta_info"))
 		return add_stored(reader, name, out);
-	}
+	VEC_FOR_EACH (pair, &info->meta)
+		add_pair(out, pair->key, pair->value);
 	return out->size;
 }
 

@@ -4,6 +4,6 @@
 #include "client/profile/profile.h"
 
 /* False if the profile has no such feature. */
-bool metadata_feature(const struct profile *profile, const char *name, struct bytes *out);
+bool metadata_feature(struct profile *profile, const char *name, struct bytes *out);
 /* Nothing if it has no build id for the path. */
 void metadata_build_id(const struct profile *profile, const char *path, struct bytes *out);

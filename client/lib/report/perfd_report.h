@@ -158,7 +158,7 @@ bool RemoveMethod(struct perfd_report *report, const char *regex);
 const char *GetSupportedTraceOffCpuModes(struct perfd_report *report);
 /* One of those. Call it after SetRecordFile(). */
 bool SetTraceOffCpuMode(struct perfd_report *report, const char *mode);
-/* The words of perfc's filter options, and --symdir, as in { "--include-pid", "12" }. */
+/* The words of perfc's filter and symbol options, as in { "--include-pid", "12" }. */
 bool SetSampleFilter(struct perfd_report *report, const char *const *words, int count);
 /* Threads whose whole names match one regex become one thread, named after it. */
 bool AggregateThreads(struct perfd_report *report, const char *const *regexes, int count);
@@ -177,9 +177,11 @@ const char *GetBuildIdForPath(struct perfd_report *report, const char *path);
 
 /*
  * A feature section of perf.data, such as "cmdline", "arch" or "meta_info"; NULL if absent. Valid
- * until the next call. Two names are the library's own, and each call takes what they hold:
- *   "perfd_error"    why the last call that failed did so
- *   "perfd_notices"  lines that the user should see, such as that the file is cut short
+ * until the next call. Three names are the library's own. A call empties the first two.
+ *   "perfd_error"      why the last call that failed did so
+ *   "perfd_notices"    lines that the user should see, such as that the file is cut short
+ *   "perfd_functions"  after the last sample: the names of all functions, sampled or not, in the
+ *                      profile's files, each with its NUL
  */
 const struct perfd_report_feature *GetFeatureSection(struct perfd_report *report, const char *name);
 

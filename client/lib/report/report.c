@@ -40,15 +40,10 @@ struct perfd_report {
 	struct perfd_report_feature feature;
 };
 
-static const struct option_spec symdir_specs[] = {
-	{ "--symdir", "DIR", option_strings, offsetof(struct symbol_options, symdirs), "" },
-	{ 0 },
-};
-
 static const struct option_group groups[] = {
 	{ NULL, filter_option_specs, offsetof(struct profile_options, filter) },
 	{ NULL, naming_option_specs, offsetof(struct profile_options, naming) },
-	{ NULL, symdir_specs, offsetof(struct profile_options, symbols) },
+	{ NULL, symbol_option_specs, offsetof(struct profile_options, symbols) },
 	{ 0 },
 };
 
@@ -100,8 +95,10 @@ static bool make_options(const struct settings *settings, struct profile_options
 		   error_set(err, "'%s' is not a filter option", operands.items[0]));
 
 	vec_deinit(&operands);
-	options->symbols.symfs = settings->symfs;
-	options->symbols.kallsyms = settings->kallsyms;
+	if (settings->symfs)
+		options->symbols.symfs = settings->symfs;
+	if (settings->kallsyms)
+		options->symbols.kallsyms = settings->kallsyms;
 	options->naming.show_art_frames |= settings->show_art_frames;
 	options->naming.keep_java_methods_apart |= settings->keep_java_methods_apart;
 	if (settings->mode)

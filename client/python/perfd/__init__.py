@@ -9,10 +9,10 @@
 """
 from ._native import Error, ProfileWarning
 from .capture import Capture, CutShort, UsageError, record
-from .profile import Frame, Profile, Sample, Waker
+from .profile import Frame, Profile, Sample, UnknownFunction, Waker
 from .report_lib import GetReportLib, ReportLib
 
 open = Profile
 
 __all__ = ["Capture", "CutShort", "Error", "Frame", "GetReportLib", "Profile", "ProfileWarning",
-           "ReportLib", "Sample", "UsageError", "Waker", "open", "record"]
+           "ReportLib", "Sample", "UnknownFunction", "UsageError", "Waker", "open", "record"]

@@ -21,6 +21,8 @@ _SHORT_FLAGS = {"system_wide": "-a", "frequency": "-f", "period": "-c"}
 _TARGETS = ("pid", "tid", "system_wide", "all_cpus", "cgroup", "app")
 # These apply to the events after them.
 _RATES = ("frequency", "period", "freq", "count")
+# These also say where the profile finds the functions that were not sampled.
+_SYMBOL_PATHS = ("--symdir", "--symfs", "--kallsyms", "--vmlinux")
 
 _Scalar = Union[None, bool, int, float, StrPath]
 OptionValue = Union[_Scalar, Iterable[_Scalar]]
@@ -104,6 +106,7 @@ class Capture:
         self._scratch = _Scratch() if output is None else None
         self._is_running = False
         self._profile: Optional[_CapturedProfile] = None
+        self._symbol_paths: Dict[str, List[str]] = {}
         self._has_file = False
         self._last: Dict[str, Any] = {}
         self.path = os.path.abspath(
@@ -133,6 +136,9 @@ class Capture:
             self._check(self._call("set", option.encode(), None) if value else _OK)
         elif isinstance(value, (int, float, str, os.PathLike)):
             self._check(self._call("set", option.encode(), _encode(value)))
+            if option in _SYMBOL_PATHS:
+                path = os.path.abspath(os.fsdecode(_encode(value)))
+                self._symbol_paths.setdefault(option[2:], []).append(path)
         else:
             for item in value:
                 self._set(option, item)
@@ -213,7 +219,9 @@ class Capture:
         """The samples, once the capture has stopped."""
         self._require_file()
         if self._profile is None:
-            self._profile = _CapturedProfile(self.path)
+            self._profile = _CapturedProfile(self.path, **{
+                name: [path for path in paths if os.path.exists(path)]
+                for name, paths in self._symbol_paths.items()})
             self._profile.scratch = self._scratch
         return self._profile
 

@@ -2,11 +2,14 @@
 from __future__ import annotations
 
 import ctypes as ct
+import difflib
 import os
 import re
-from typing import Dict, Iterable, Iterator, List, NamedTuple, Optional, Pattern, Tuple, Union
+import warnings
+from typing import (Dict, FrozenSet, Iterable, Iterator, List, NamedTuple, Optional, Pattern, Tuple,
+                    Union)
 
-from ._native import Error, StrPath
+from ._native import Error, ProfileWarning, StrPath
 from ._structs import FieldValue, SampleStruct, StackStruct, WakerStruct
 from .report_lib import ReportLib
 
@@ -17,6 +20,10 @@ _STACKS_KEPT = 65536
 
 OptionValue = Union[None, bool, int, StrPath, Iterable[Union[int, StrPath]]]
 Function = Union[str, Pattern[str]]
+
+
+class UnknownFunction(Error, LookupError):
+    """No file of the profile has a function of that name, so a limit on it could never fail."""
 
 
 class Frame(NamedTuple):
@@ -106,6 +113,10 @@ def _pattern(function: Function) -> Pattern[str]:
                       r"(?:$|[(<]|\.(?:isra|constprop|part|cold|lto_priv|llvm)\b)")
 
 
+def _bare(name: str) -> str:
+    return re.split(r"[ .:]", re.split(r"(?<=\w)[(<]", name, maxsplit=1)[0])[-1]
+
+
 class Profile:
     """A perf.data or report_sample.proto file. Each loop over it reads it afresh.
 
@@ -113,10 +124,9 @@ class Profile:
     focus=["parse", "lex"], trace_offcpu="off-cpu", show_art_frames=True, symdir="out".
     """
 
-    def __init__(self, path: StrPath, *, symfs: Optional[StrPath] = None,
-                 kallsyms: Optional[StrPath] = None, **options: OptionValue) -> None:
+    def __init__(self, path: StrPath, **options: OptionValue) -> None:
         self.path = os.path.abspath(path)
-        self._symfs, self._kallsyms = symfs, kallsyms
+        self._functions: Optional[FrozenSet[str]] = None
         self._words = [word for name, value in options.items() for word in _words(name, value)]
         with self._open() as lib:
             self.arch = lib.GetArch()
@@ -136,10 +146,6 @@ class Profile:
         lib = ReportLib()
         lib.SetRecordFile(self.path)
         lib.SetSampleFilter(["--show-ip", *self._words])
-        if self._symfs:
-            lib.SetSymfs(self._symfs)
-        if self._kallsyms:
-            lib.SetKallsymsFile(self._kallsyms)
         return lib
 
     def __iter__(self) -> Iterator[Sample]:
@@ -157,10 +163,31 @@ class Profile:
         if not seen:
             raise Error(f"{self.path} has no samples" + (f" of {event}" if event else ""))
 
-    def _marked(self, function: Function, event: Optional[str],
-                self_only: bool) -> Iterator[Tuple[Sample, bool]]:
+    def _function_names(self) -> FrozenSet[str]:
+        if self._functions is None:
+            with self._open() as lib:
+                while lib.GetNextSample():
+                    pass
+                self._functions = frozenset(lib.GetFunctionNames())
+        return self._functions
+
+    def _require(self, function: Function) -> None:
+        names, pattern = self._function_names(), _pattern(function)
+        word = function if isinstance(function, str) else ""
+        if any(word in name and pattern.search(name) for name in names):
+            return
+        near = difflib.get_close_matches(word, {_bare(name) for name in names}, 1) if word else []
+        raise UnknownFunction(
+            f"no function in the sampled files of {self.path} matches {function!r}"
+            + "".join(f" (the nearest is {name!r})" for name in near) + "; if it is inlined, name "
+            "its caller; if its file is stripped or not on this host, give symdir=; if it may be "
+            "absent, give missing_ok=True")
+
+    def _marked(self, function: Function, event: Optional[str], self_only: bool,
+                missing_ok: bool) -> Iterator[Tuple[Sample, bool]]:
         pattern = _pattern(function)
         verdicts: Dict[str, bool] = {}
+        has_callers = False
 
         def matches(frame: Frame) -> bool:
             if frame.function not in verdicts:
@@ -168,26 +195,33 @@ class Profile:
             return verdicts[frame.function]
 
         for sample in self._of_event(event):
+            has_callers |= len(sample.stack) > 1
             yield sample, any(map(matches, sample.stack[:1] if self_only else sample.stack))
+        if not missing_ok and not any(verdicts.values()):
+            self._require(function)
+        if not has_callers and not self_only:
+            warnings.warn(f"{self.path} has no call graphs, so no callee is counted",
+                          ProfileWarning, stacklevel=3)
 
-    def share(self, function: Function, *, event: Optional[str] = None,
-              self_only: bool = False) -> float:
+    def share(self, function: Function, *, event: Optional[str] = None, self_only: bool = False,
+              missing_ok: bool = False) -> float:
         """The part of the profile, from 0 to 1, that was spent in a function and what it calls.
 
-        `function` is a name, or a compiled regex to search names with. The event is that of the
-        first sample unless one is named.
+        `function` is a name, or a compiled regex to search names with. One without samples gives
+        0, but one that no sampled file has raises UnknownFunction unless `missing_ok`. The event
+        is that of the first sample unless one is named.
         """
         inside = total = 0
-        for sample, matched in self._marked(function, event, self_only):
+        for sample, matched in self._marked(function, event, self_only, missing_ok):
             total += sample.period
             inside += sample.period if matched else 0
         return inside / max(total, 1)
 
-    def time(self, function: Function, *, event: Optional[str] = None,
-             self_only: bool = False) -> float:
+    def time(self, function: Function, *, event: Optional[str] = None, self_only: bool = False,
+             missing_ok: bool = False) -> float:
         """The same in seconds: of CPU time, or of wall-clock time in an off-CPU profile."""
         inside = 0
-        for sample, matched in self._marked(function, event, self_only):
+        for sample, matched in self._marked(function, event, self_only, missing_ok):
             if sample.nanoseconds is None:
                 raise Error(f"samples of {sample.event} do not stand for time: record cpu-clock, "
                             "or sample at a frequency")

@@ -224,6 +224,10 @@ class ReportLib:
         texts = [decode(text) for text in self._feature("meta_info").split(b"\0")]
         return dict(zip(texts[::2], texts[1::2]))
 
+    def GetFunctionNames(self) -> List[str]:
+        """After the last sample: those of the profile's files, whether or not they were sampled."""
+        return decode(self._feature("perfd_functions")).split("\0")[:-1]
+
 
 def GetReportLib(record_file: StrPath) -> ReportLib:
     """A ReportLib with the file open, whichever of the two formats it is in."""
