@@ -176,6 +176,7 @@ client_sources = files(
 
   'symbols/binary.c',
   'symbols/cache.c',
+  'symbols/cache_prune.c',
   'symbols/debuginfod.c',
   'symbols/demangle.c',
   'symbols/dso.c',

@@ -8,6 +8,7 @@
 #include <unistd.h>
 #include <zlib.h>
 
+#include "client/symbols/cache_prune.h"
 #include "client/symbols/kernel.h"
 #include "client/symbols/locate.h"
 #include "common/base/io.h"
@@ -15,6 +16,8 @@
 
 #define KALLSYMS_SIZE_MAX (256 * MIB)
 #define BOOT_ID_LENGTH_MAX 64
+/* Pruning looks at every file, so a run does it again only after adding this part of the limit. */
+#define PRUNE_STEPS 16
 
 struct cache_writer {
 	struct dso *dso;
@@ -75,7 +78,12 @@ static char *lasting_path(const struct dso *dso)
 
 char *cache_path_of(const struct dso *dso)
 {
-	return dso->device.fetched_path ? xstrdup(dso->device.fetched_path) : lasting_path(dso);
+	char *path =
+		dso->device.fetched_path ? xstrdup(dso->device.fetched_path) : lasting_path(dso);
+
+	if (path)
+		cache_mark_used(path);
+	return path;
 }
 
 /* A list from earlier in the same boot lacks the modules and BPF programs loaded since. */
@@ -143,7 +151,7 @@ struct cache_writer *cache_writer_new(struct dso *dso, struct error *err)
 	writer->path = lasting_path(dso);
 	if (writer->path) {
 		make_parents(writer->path);
-		if (create_partial(writer, writer->path, ".partial"))
+		if (create_partial(writer, writer->path, CACHE_PARTIAL_MARK))
 			return writer;
 		free(TAKE(writer->path));
 	}
@@ -218,6 +226,17 @@ static void forget_search(struct dso *dso)
 	dso->all_symbols.count = dso->modes.count = 0;
 }
 
+static void prune_if_due(struct symbolizer *symbolizer, uint64_t added)
+{
+	AUTO_FREE char *directory = cache_directory();
+
+	symbolizer->cache_room -= MIN(symbolizer->cache_room, added);
+	if (symbolizer->cache_room || !directory)
+		return;
+	cache_prune(directory, symbolizer->cache_limit);
+	symbolizer->cache_room = symbolizer->cache_limit / PRUNE_STEPS;
+}
+
 bool cache_writer_commit(struct cache_writer *writer, struct error *err)
 {
 	struct dso *dso = writer->dso;
@@ -234,6 +253,8 @@ bool cache_writer_commit(struct cache_writer *writer, struct error *err)
 	dso->device.problem = NULL;
 	free(TAKE(writer->partial_path));
 	forget_search(dso);
+	if (writer->path)
+		prune_if_due(dso->symbolizer, writer->size);
 	return true;
 }
 

@@ -24,6 +24,8 @@ struct symbolizer {
 	bool no_demangle;
 	struct file_index index;
 	struct debuginfod debuginfod;
+	uint64_t cache_limit;
+	uint64_t cache_room; /* What may be added before the cache is pruned again. */
 
 	symbolizer_notice *notice;
 	void *notice_context;
@@ -116,5 +118,8 @@ void dso_read_names(struct dso *dso);
 bool dso_can_link(struct dso *dso);
 void source_index_free(struct source_index *index);
 
-/* Where the cache would have the dso's file, or a kernel's list; NULL if nowhere. Free it. */
+/*
+ * Where the cache would have the dso's file, or a kernel's list; NULL if nowhere. Free it. Asking
+ * counts as a use of the file.
+ */
 char *cache_path_of(const struct dso *dso);

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "client/symbols/cache_prune.h"
 #include "client/symbols/state.h"
 #include "common/base/io.h"
 #include "common/base/text.h"
@@ -13,7 +14,8 @@ struct symbolizer *symbolizer_new(const struct symbol_options *options, struct e
 {
 	struct symbolizer *symbolizer = NEW(struct symbolizer);
 
-	if (!options || symbolizer_add_options(symbolizer, options, err))
+	if (cache_size_limit(&symbolizer->cache_limit, err) &&
+	    (!options || symbolizer_add_options(symbolizer, options, err)))
 		return symbolizer;
 	symbolizer_free(symbolizer);
 	return NULL;

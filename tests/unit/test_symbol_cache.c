@@ -3,11 +3,15 @@
 #include <fcntl.h>
 #include <ftw.h>
 #include <stdio.h>
+#include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "client/symbols/cache.h"
+#include "client/symbols/cache_prune.h"
 #include "client/symbols/symbolizer.h"
 #include "common/base/io.h"
+#include "common/base/text.h"
 #include "tests/unit/unit.h"
 
 #define TEXT UINT64_C(0xffffffff81000000)
@@ -63,6 +67,7 @@ static int set_up(void **state)
 	setenv("XDG_CACHE_HOME", f->directory, 1);
 	setenv("TMPDIR", f->directory, 1);
 	unsetenv("DEBUGINFOD_URLS");
+	unsetenv("PERFD_CACHE_MAX_SIZE");
 	describe_own_file(f);
 	perfd__kernel__init(&f->kernel);
 	f->kernel.text_address = TEXT;
@@ -280,6 +285,90 @@ static void one_path_can_be_two_builds(void **state)
 	assert_ptr_not_equal(symbolizer_stream_dso(f->symbolizer, &f->head, &f->file), first);
 }
 
+static void set_age(const char *path, time_t hours)
+{
+	struct timespec then = { .tv_sec = time(NULL) - hours * 3600 };
+
+	assert_int_equal(utimensat(AT_FDCWD, path, (struct timespec[]){ then, then }, 0), 0);
+}
+
+static void plant(const struct fixture *f, const char *name, time_t hours)
+{
+	AUTO_FREE char *path = xasprintf("%s/perfd/%s", f->directory, name);
+	AUTO_FREE char *parent = xstrndup(path, (size_t)(text_basename(path) - path));
+
+	mkdir(parent, 0700);
+
+	AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT, 0600);
+
+	assert_int_equal(ftruncate(fd, (off_t)f->content.size), 0);
+	set_age(path, hours);
+}
+
+static bool is_cached(const struct fixture *f, const char *name)
+{
+	AUTO_FREE char *path = xasprintf("%s/perfd/%s", f->directory, name);
+
+	return access(path, F_OK) == 0;
+}
+
+static void fetch_with_room_for(struct fixture *f, size_t files)
+{
+	AUTO_FREE char *limit = xasprintf("%zu", files * f->content.size);
+
+	setenv("PERFD_CACHE_MAX_SIZE", limit, 1);
+	assert_true(fetch(start_run(f), f->content.data, f->content.size, NULL));
+}
+
+static void a_full_cache_loses_what_was_used_longest_ago(void **state)
+{
+	struct fixture *f = *state;
+
+	fetch_with_room_for(f, 1);
+	plant(f, "inode/oldest", 50);
+	plant(f, "kallsyms/older", 40);
+	plant(f, "build-id/old", 30);
+	plant(f, "build-id/abandoned.partial.123456", 2);
+	plant(f, "build-id/arriving.partial.123456", 0);
+	plant(f, "not-a-part/other", 90);
+	fetch_with_room_for(f, 5);
+	assert_false(is_cached(f, "build-id/abandoned.partial.123456"));
+	assert_int_equal(file_count(f), 6);
+	fetch_with_room_for(f, 3);
+	assert_true(is_cached(f, "build-id/old"));
+	assert_int_equal(file_count(f), 4);
+	fetch_with_room_for(f, 0);
+	assert_true(is_cached(f, "build-id/arriving.partial.123456"));
+	assert_true(is_cached(f, "not-a-part/other"));
+	assert_int_equal(file_count(f), 3);
+	assert_string_equal(own_name(start_run(f)), "own_name");
+}
+
+static void using_a_file_keeps_it_in_the_cache(void **state)
+{
+	struct fixture *f = *state;
+	AUTO(binary_close) struct binary cached = { 0 };
+	AUTO_FREE char *directory = xasprintf("%s/perfd", f->directory);
+
+	fetch_with_room_for(f, 1);
+	assert_true(dso_open_binary(start_run(f), &cached, NULL));
+	set_age(cached.path, 50);
+	plant(f, "build-id/newer", 40);
+	assert_string_equal(own_name(start_run(f)), "own_name");
+	cache_prune(directory, f->content.size);
+	assert_false(is_cached(f, "build-id/newer"));
+	assert_int_equal(file_count(f), 1);
+}
+
+static void a_limit_that_is_no_size_is_refused(void **state)
+{
+	struct error err;
+
+	setenv("PERFD_CACHE_MAX_SIZE", "lots", 1);
+	assert_null(symbolizer_new(NULL, &err));
+	assert_non_null(strstr(err.text, "PERFD_CACHE_MAX_SIZE: 'lots' is not a size"));
+}
+
 UNIT_MAIN(cmocka_unit_test_setup_teardown(a_file_is_fetched_once, set_up, tear_down),
 	  cmocka_unit_test_setup_teardown(a_file_on_the_host_is_not_fetched, set_up, tear_down),
 	  cmocka_unit_test_setup_teardown(a_file_on_the_host_need_not_last, set_up, tear_down),
@@ -289,4 +378,8 @@ UNIT_MAIN(cmocka_unit_test_setup_teardown(a_file_is_fetched_once, set_up, tear_d
 	  cmocka_unit_test_setup_teardown(an_unwritable_cache_still_gives_names, set_up, tear_down),
 	  cmocka_unit_test_setup_teardown(kernel_symbols_last_for_one_boot, set_up, tear_down),
 	  cmocka_unit_test_setup_teardown(a_module_loaded_since_renews_the_list, set_up, tear_down),
-	  cmocka_unit_test_setup_teardown(one_path_can_be_two_builds, set_up, tear_down))
+	  cmocka_unit_test_setup_teardown(one_path_can_be_two_builds, set_up, tear_down),
+	  cmocka_unit_test_setup_teardown(a_full_cache_loses_what_was_used_longest_ago, set_up,
+					  tear_down),
+	  cmocka_unit_test_setup_teardown(using_a_file_keeps_it_in_the_cache, set_up, tear_down),
+	  cmocka_unit_test_setup_teardown(a_limit_that_is_no_size_is_refused, set_up, tear_down))
