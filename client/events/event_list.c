@@ -52,9 +52,12 @@ static bool set_cpus(struct event_list *list, Perfd__Event *event, const char *c
 	       error_set(err, "none of the CPUs %s has the event '%s'", chosen, event->name);
 }
 
-static void set_rate(Perfd__Event *event, const struct event_step *rate)
+static void set_rate(Perfd__Event *event, const struct event_step *rate,
+		     const Perfd__Device *device)
 {
-	if (rate)
+	if (rate && rate->kind == STEP_FREQUENCY && rate->number == FREQUENCY_HIGHEST)
+		event->frequency = MAX(device->max_sample_rate, 1);
+	else if (rate)
 		*(rate->kind == STEP_PERIOD ? &event->period : &event->frequency) = rate->number;
 	else if (event->type == ATTR_TRACEPOINT)
 		event->period = 1;
@@ -82,7 +85,7 @@ static Perfd__Event *add_event(const struct builder *builder, const char *name,
 	if (choice->filter)
 		event->tracepoint_filter = (char *)choice->filter;
 	if (builder->use == EVENTS_SAMPLED && !choice->is_counter) {
-		set_rate(event, choice->rate);
+		set_rate(event, choice->rate, link_device(builder->catalog->link));
 		event->branch_sample_type = builder->options->branch_sample_type;
 	}
 	return !choice->cpus || set_cpus(builder->list, event, choice->cpus->text, err) ? event :

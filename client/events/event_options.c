@@ -60,6 +60,10 @@ static bool add_rate(void *options, struct event_step step, uint64_t limit, stru
 
 static bool parse_frequency(void *options, const char *value, struct error *err)
 {
+	if (text_equal(value, "max"))
+		return add_step(options,
+				(struct event_step){ STEP_FREQUENCY, value, FREQUENCY_HIGHEST },
+				err);
 	return add_rate(options, (struct event_step){ STEP_FREQUENCY, value }, INT_MAX, err);
 }
 
@@ -111,8 +115,8 @@ const struct option_spec event_option_specs[] = {
 
 const struct option_spec event_sampling_option_specs[] = {
 	{ "-f, -F, --freq", "HZ", parse_frequency, 0,
-	  "samples a second, for the events that follow and for earlier ones that have no rate "
-	  "(default: 1000)" },
+	  "samples a second, or max for the most that the device allows; for the events that follow "
+	  "and for earlier ones that have no rate (default: 1000)" },
 	{ "-c, --count", "PERIOD", parse_period, 0,
 	  "like -f, but one sample for each PERIOD events (default for tracepoints: 1)" },
 	{ "--add-counter", "EVENT,...", option_strings, FIELD(counters),

@@ -6,6 +6,8 @@
 #include "common/base/options.h"
 
 #define EVENT_STEPS_MAX 256
+/* The number of "-f max", which only the device can settle. */
+#define FREQUENCY_HIGHEST 0
 
 enum event_step_kind {
 	STEP_EVENTS, /* -e */

@@ -14,7 +14,8 @@ from tests.harness import ROOT, TIMEOUT
 PREAMBLE = b"PERFD\r\n\x1a"
 CLOCK = {"name": "cpu-clock", "type": 1, "frequency": 1000}
 DEVICE = {"arch": "ARCH_X86_64", "hostname": "fake", "kernel_release": "6.1", "boot_id": "b007",
-          "page_size": 4096, "online_cpus": [0, 1], "cpu_count": 2, "may_sample": True}
+          "page_size": 4096, "online_cpus": [0, 1], "cpu_count": 2, "may_sample": True,
+          "max_sample_rate": 31000}
 
 
 @cache

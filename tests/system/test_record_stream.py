@@ -201,6 +201,11 @@ def test_a_rate_that_the_device_lowers_is_said():
     assert "at 1000 Hz" in record_from([head()], "-e", "cpu-clock", "-f", 9000).said
 
 
+def test_the_rate_max_is_the_highest_that_the_device_allows():
+    asked = events_asked("-F", "max", "-e", "cpu-clock", "-f", 99, "-e", "task-clock")
+    assert [event.frequency for event in asked] == [31000, 99]
+
+
 def test_branches_are_asked_for_and_perf_reads_them():
     event = {"name": "cpu-cycles", "period": 5, "branch_sample_type": 0x11}
     stream = [head(events=[event]), batch(details=[{"branches": [BASE + 1, BASE + 2, 2]}])]
