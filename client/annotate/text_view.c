@@ -2,21 +2,17 @@
 
 #include <inttypes.h>
 
+#include "client/report/table.h"
 #include "common/base/text.h"
 
 #define CONTEXT_LINES 3
 #define TAB_WIDTH 8
 #define INSTRUCTION_WIDTH 48
 
-static double percent(const struct text_view *view, uint64_t weight)
-{
-	return view->whole ? 100.0 * (double)weight / (double)view->whole : 0;
-}
-
 static void add_share(struct text_view *view, uint64_t weight)
 {
 	if (weight)
-		bytes_printf(&view->out, "%7.2f%%", percent(view, weight));
+		bytes_printf(&view->out, "%7.2f%%", percent_of(weight, view->whole));
 	else
 		bytes_printf(&view->out, "%8s", "");
 }
@@ -157,8 +153,8 @@ void text_view_add(struct text_view *view, const struct tallied_function *functi
 	bytes_text(&view->out, "\nFile: ");
 	text_add_printable(&view->out, function->function->file->path);
 	bytes_printf(&view->out, "\nSelf: %.2f%% (%" PRIu64 " samples)  Total: %.2f%%\n",
-		     percent(view, function->weights.self), function->self_samples,
-		     percent(view, function->weights.total));
+		     percent_of(function->weights.self, view->whole), function->self_samples,
+		     percent_of(function->weights.total, view->whole));
 	if (view->options->add_source_code &&
 	    annotator_has_lines(view->annotator, function->function->file->dso)) {
 		add_files(view, function, true);

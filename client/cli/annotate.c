@@ -3,6 +3,7 @@
 
 #include "client/annotate/text_view.h"
 #include "client/cli/annotate_options.h"
+#include "client/cli/output_command.h"
 #include "client/cli/profile_options.h"
 #include "common/base/regex.h"
 #include "common/base/text.h"
@@ -11,17 +12,20 @@ struct options {
 	struct profile_options profile;
 	struct annotate_options annotate;
 	string_vec functions;
+	const char *output;
 };
 
-static const struct option_spec selection_specs[] = {
+static const struct option_spec specs[] = {
 	{ "--function", "REGEX", option_strings, offsetof(struct options, functions),
 	  "annotate the functions whose names match, however few their samples; may be repeated" },
+	{ "-o, --output", "FILE", option_string, offsetof(struct options, output),
+	  "where to write (default: standard output)" },
 	{ 0 },
 };
 
 static const struct option_group groups[] = {
 	{ "Annotation", annotate_option_specs, offsetof(struct options, annotate) },
-	{ "Selection", selection_specs, 0 },
+	{ NULL, specs, 0 },
 	PROFILE_OPTION_GROUPS(offsetof(struct options, profile)),
 	{ 0 },
 };
@@ -32,6 +36,7 @@ struct job {
 	struct annotator *annotator;
 	struct profile *profile;
 	VEC(struct tally) tallies; /* By event. */
+	struct output output;
 };
 
 static void job_deinit(struct job *job)
@@ -42,6 +47,7 @@ static void job_deinit(struct job *job)
 	annotator_free(job->annotator);
 	profile_free(job->profile);
 	regex_list_deinit(&job->functions);
+	output_deinit(&job->output);
 }
 
 static bool is_chosen(const struct job *job, const struct tally *tally,
@@ -54,7 +60,7 @@ static bool is_chosen(const struct job *job, const struct tally *tally,
 }
 
 /* Returns how many functions it printed. */
-static size_t print_event(const struct job *job, uint32_t event)
+static size_t print_event(struct job *job, uint32_t event)
 {
 	struct tally *tally = &job->tallies.items[event];
 	struct text_view view = { job->annotator, job->options, tally->weight };
@@ -65,15 +71,15 @@ static size_t print_event(const struct job *job, uint32_t event)
 	text_add_printable(&view.out, profile_event(job->profile, event)->name);
 	bytes_printf(&view.out, " (%" PRIu64 " samples)\n", tally->samples);
 	VEC_FOR_EACH (function, &tally->functions) {
-		if (!is_chosen(job, tally, *function) || ferror(stdout))
+		if (!is_chosen(job, tally, *function) || !output_drain(&job->output))
 			continue;
 		text_view_add(&view, *function);
-		fwrite(view.out.data, 1, view.out.size, stdout);
+		bytes_add(&job->output.buffer, view.out.data, view.out.size);
 		view.out.size = 0;
 		printed++;
 	}
 	if (printed)
-		putchar('\n');
+		bytes_u8(&job->output.buffer, '\n');
 	if (printed && tally->samples_without_binary)
 		say("%" PRIu64 " of %" PRIu64
 		    " samples are in code without a binary, such as JIT code, which is not annotated",
@@ -143,7 +149,10 @@ static int annotate_run(void *parsed, const struct invocation *invocation)
 	if (!job.annotator)
 		return fail(&err);
 	code = profile_command_open(invocation, &options->profile, NULL, &job.profile);
-	return code == EXIT_DONE ? annotate(&job) : code;
+	if (code == EXIT_DONE)
+		code = output_command_open(invocation, &options->profile.inputs, options->output,
+					   false, &job.output);
+	return code == EXIT_DONE ? output_command_finish(&job.output, annotate(&job)) : code;
 }
 
 const struct command command_annotate = {

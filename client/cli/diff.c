@@ -1,7 +1,7 @@
 /* perfc diff: what changed between two profiles, and whether that is a regression. */
+#include "client/cli/output_command.h"
 #include "client/cli/profile_options.h"
 #include "client/diff/print.h"
-#include "client/export/output.h"
 #include "client/report/table.h"
 #include "common/base/text.h"
 
@@ -54,8 +54,6 @@ static const struct option_group groups[] = {
 static bool check_run(const struct options *options, const struct profile_info *info,
 		      struct error *err)
 {
-	if (!info->samples && options->profile.filter.focus.count)
-		return error_set(err, "--focus matches no function in it");
 	if (!info->samples)
 		return error_set(err, "it has no samples to compare");
 	if (info->truncated && options->rules.gates)
@@ -73,31 +71,34 @@ static int add_run(const struct invocation *invocation, const struct options *op
 	int code;
 
 	own.inputs = (string_vec){ &path, 1, 1 };
-	if ((code = output_spares_input(invocation, options->output, path)) != EXIT_DONE ||
+	if ((code = output_spares_inputs(invocation, &own.inputs, options->output)) != EXIT_DONE ||
 	    (code = profile_command_open(invocation, &own, &needs, &profile)) != EXIT_DONE)
 		return code;
-	if (diff_add(diff, side, profile, options->event, &err)) {
-		if ((code = profile_command_finish(profile)) != EXIT_DONE)
-			return code;
-		if (check_run(options, profile_info(profile), &err))
-			return EXIT_DONE;
-	}
+	if (diff_add(diff, side, profile, options->event, &err) && profile_finish(profile, &err) &&
+	    check_run(options, profile_info(profile), &err))
+		return profile_command_finish(profile);
 	error_format_prefix(&err, "cannot compare %s", path);
 	return fail(&err);
 }
 
-static int conclude(const struct options *options, struct diff *diff)
+static int conclude(const struct invocation *invocation, const struct options *options,
+		    struct diff *diff)
 {
 	AUTO(output_deinit) struct output output = { 0 };
 	const struct diff_rules *rules = &options->rules;
 	struct error err;
+	int code;
 
-	if (!diff_judge(diff, rules, &err) || !output_open(&output, options->output, &err))
+	if (!diff_judge(diff, rules, &err))
 		return fail(&err);
+	code = output_command_open(invocation, &options->runs[SIDE_NEW], options->output, false,
+				   &output);
+	if (code != EXIT_DONE)
+		return code;
 	(options->json ? diff_print_json : diff_print_text)(diff, rules, options->percent_limit,
 							    &output.buffer);
-	if (!output_finish(&output, &err))
-		return fail(&err);
+	if ((code = output_command_finish(&output, code)) != EXIT_DONE)
+		return code;
 
 	double noise = percent_of(diff->whole.noise, diff->whole.means[SIDE_BASE]);
 
@@ -129,7 +130,7 @@ static int run(void *parsed, const struct invocation *invocation)
 				return code;
 		}
 	}
-	return conclude(options, &diff);
+	return conclude(invocation, options, &diff);
 }
 
 const struct command command_diff = {

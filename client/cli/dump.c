@@ -1,5 +1,6 @@
 /* perfc dump: all that a perf.data file holds, as text. */
 #include "client/report/dump.h"
+#include "client/cli/output_command.h"
 #include "client/cli/profile_options.h"
 
 struct options {
@@ -24,44 +25,43 @@ static const struct option_group groups[] = {
 	{ 0 },
 };
 
-static bool dump(const char *path, const struct options *options, struct symbolizer *symbolizer,
+static bool dump(const char *path, const struct options *options, struct output *output,
 		 struct error *err)
 {
-	AUTO(output_deinit) struct output output = { 0 };
+	struct symbolizer *symbolizer = symbolizer_new(&options->profile.symbols, err);
 	struct selection *selection =
-		selection_open(path, &options->profile, say_notice, NULL, err);
-	bool done = selection && output_open(&output, options->output, err);
+		symbolizer ? selection_open(path, &options->profile, say_notice, NULL, err) : NULL;
+	bool done = selection;
 
-	if (done)
-		dump_header(selection_reader(selection), &output);
-	done = done &&
-	       (options->header_only || dump_records(selection, symbolizer, &output, err)) &&
-	       output_finish(&output, err);
+	if (selection) {
+		symbolizer_on_notice(symbolizer, say_notice, NULL);
+		dump_header(selection_reader(selection), output);
+		done = options->header_only || dump_records(selection, symbolizer, output, err);
+	}
 	selection_free(selection);
+	symbolizer_free(symbolizer);
 	return done;
 }
 
 static int run(void *parsed, const struct invocation *invocation)
 {
-	const struct options *options = parsed;
-	const string_vec *inputs = &options->profile.inputs, *operands = &invocation->operands;
-	const char *path = inputs->count   ? inputs->items[0] :
-			   operands->count ? operands->items[0] :
-					     "perf.data";
+	AUTO(output_deinit) struct output output = { 0 };
+	struct options *options = parsed;
+	string_vec *inputs = &options->profile.inputs;
 	struct error err;
+	int code;
 
-	if (inputs->count + operands->count > 1)
+	VEC_FOR_EACH (operand, &invocation->operands)
+		vec_push(inputs, *operand);
+	if (inputs->count > 1)
 		return fail_usage(invocation, "one file can be dumped at a time");
 	if (!selection_check_options(&options->profile, &err))
 		return fail_usage(invocation, "%s", err.text);
-	if (output_spares_input(invocation, options->output, path) != EXIT_DONE)
-		return EXIT_USAGE;
-
-	struct symbolizer *symbolizer = symbol_options_open(&options->profile.symbols, &err);
-	bool done = symbolizer && dump(path, options, symbolizer, &err);
-
-	symbolizer_free(symbolizer);
-	return done ? EXIT_DONE : fail(&err);
+	code = output_command_open(invocation, inputs, options->output, false, &output);
+	if (code == EXIT_DONE &&
+	    !dump(inputs->count ? inputs->items[0] : "perf.data", options, &output, &err))
+		code = fail(&err);
+	return output_command_finish(&output, code);
 }
 
 const struct command command_dump = {

@@ -1,9 +1,12 @@
 /* perfc export: a profile in the format of another tool. */
 #include "client/cli/profile_options.h"
+
+#include "client/cli/output_command.h"
 #include "client/export/firefox.h"
 #include "client/export/folded.h"
 #include "client/export/pprof.h"
 #include "common/base/text.h"
+#include <inttypes.h>
 
 enum weight { WEIGHT_DEFAULT, WEIGHT_SAMPLES, WEIGHT_PERIOD };
 
@@ -23,6 +26,7 @@ struct selection {
 	const struct profile_event *event; /* NULL for all. */
 	bool takes_first_event;
 	bool has_said;
+	bool has_sample;
 	bool by_period;
 };
 
@@ -53,6 +57,7 @@ static const struct profile_sample *next_sample(struct selection *selection)
 
 	while ((sample = profile_next(selection->profile)) && !is_selected(selection, sample))
 		continue;
+	selection->has_sample |= sample != NULL;
 	return sample;
 }
 
@@ -179,7 +184,11 @@ static int export(const struct options *options, struct profile *profile, struct
 	if (code != EXIT_DONE)
 		return code;
 	options->format->write(&selection, output);
-	return profile_command_finish(profile);
+	code = profile_command_finish(profile);
+	if (code != EXIT_DONE || selection.has_sample || !info->samples)
+		return code;
+	say("none of the %" PRIu64 " samples is of %s", info->samples, options->event);
+	return EXIT_FAILED;
 }
 
 static int run(void *parsed, const struct invocation *invocation)
@@ -198,7 +207,7 @@ static int run(void *parsed, const struct invocation *invocation)
 
 	code = profile_command_open(invocation, &options->profile, &needs, &profile);
 	if (code == EXIT_DONE)
-		code = output_command_open(invocation, &options->profile, options->output,
+		code = output_command_open(invocation, &options->profile.inputs, options->output,
 					   options->format->binary, &output);
 	if (code == EXIT_DONE)
 		code = export(options, profile, &output);

@@ -1,12 +1,11 @@
 /* perfc html: a profile as one page that opens offline. */
 #include <fcntl.h>
 #include <spawn.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "client/cli/annotate_options.h"
+#include "client/cli/output_command.h"
 #include "client/cli/profile_options.h"
-#include "client/export/output.h"
 #include "client/html/report.h"
 #include "common/base/text.h"
 
@@ -62,18 +61,6 @@ static struct profile_options base_options(const struct options *options)
 	return base;
 }
 
-static bool is_among(const char *path, const string_vec *paths)
-{
-	struct stat one, other;
-
-	VEC_FOR_EACH (each, paths) {
-		if (stat(path, &one) == 0 && stat(*each, &other) == 0 &&
-		    one.st_dev == other.st_dev && one.st_ino == other.st_ino)
-			return true;
-	}
-	return false;
-}
-
 static bool is_set(const char *variable)
 {
 	const char *value = getenv(variable);
@@ -113,12 +100,10 @@ static void open_in_browser(const char *path)
 static int deliver_page(const struct options *options, struct output *output)
 {
 	size_t size = output->buffer.size;
-	struct error err;
+	int code = output_command_finish(output, EXIT_DONE);
 
-	if (!output_finish(output, &err))
-		return fail(&err);
-	if (text_equal(options->output, "-"))
-		return EXIT_DONE;
+	if (code != EXIT_DONE || text_equal(options->output, "-"))
+		return code;
 	say("wrote %s (%zu KiB)", options->output, size / KIB);
 	if (!options->no_browser && isatty(STDERR_FILENO) && has_display())
 		open_in_browser(options->output);
@@ -137,10 +122,14 @@ static int make_page(struct html_report *report, const struct options *options,
 
 	if (code == EXIT_DONE && base)
 		code = profile_command_open(invocation, &of_base, &needs, &base->profile);
+	if (code == EXIT_DONE && base)
+		code = output_spares_inputs(invocation, base->names, options->output);
+	if (code == EXIT_DONE)
+		code = output_command_open(invocation, input->names, options->output, false,
+					   &output);
 	if (code != EXIT_DONE)
 		return code;
-	if (!output_open(&output, options->output, &err) ||
-	    !html_report_write(report, input, base, &output.buffer, &err))
+	if (!html_report_write(report, input, base, &output.buffer, &err))
 		return fail(&err);
 	code = profile_command_finish(input->profile);
 	return code == EXIT_DONE ? deliver_page(options, &output) : code;
@@ -159,9 +148,6 @@ static int html_run(void *parsed, const struct invocation *invocation)
 		vec_push(&options->profile.inputs, "perf.data");
 	if (!options->output)
 		options->output = "report.html";
-	if (is_among(options->output, inputs[0].names) ||
-	    is_among(options->output, inputs[1].names))
-		return fail_usage(invocation, "-o would overwrite the profile %s", options->output);
 	if (options->html.annotate.add_source_code && !options->html.annotate.source_dirs.count)
 		return fail_usage(invocation, "--add_source_code needs --source_dirs");
 

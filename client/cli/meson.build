@@ -25,6 +25,7 @@ cli_sources = files(
   'info.c',
   'list.c',
   'merge.c',
+  'output_command.c',
   'profile_options.c',
   'push.c',
   'record.c',
@@ -36,7 +37,6 @@ cli_sources = files(
   'serve.c',
   'stat.c',
   'stat_output.c',
-  'symbol_options.c',
   'top.c',
   'unwind.c',
 )

@@ -16,8 +16,6 @@
 #pragma once
 
 #include "client/cli/command.h"
-#include "client/cli/symbol_options.h"
-#include "client/export/output.h"
 #include "client/profile/profile.h"
 
 /* Entries for a list of groups, given the offset of a struct profile_options. */
@@ -38,11 +36,3 @@ int profile_command_open(const struct invocation *invocation, const struct profi
 			 const struct profile_needs *needs, struct profile **profile);
 /* After the last sample. Also tells of lost samples and of files left without names. */
 int profile_command_finish(struct profile *profile);
-
-/* A usage error if -o's file, which may be NULL, is this input under any name. */
-int output_spares_input(const struct invocation *invocation, const char *output, const char *input);
-/* Opens -o's file, or standard output for NULL. Refuses an input, and binary data on a terminal. */
-int output_command_open(const struct invocation *invocation, const struct profile_options *options,
-			const char *path, bool binary, struct output *output);
-/* Takes the exit code so far. After a failure, a file is left as it was. */
-int output_command_finish(struct output *output, int code);

@@ -1,6 +1,7 @@
 /* perfc report: where the samples fell, as a table. */
 #include <inttypes.h>
 
+#include "client/cli/output_command.h"
 #include "client/cli/profile_options.h"
 #include "client/report/print.h"
 #include "common/base/text.h"
@@ -115,36 +116,41 @@ static bool check_options(struct options *options, struct error *err)
 	return true;
 }
 
-static void explain_what_is_missing(const struct report *report, const struct profile *profile)
+static bool check_selection(const struct report *report, const struct profile *profile,
+			    struct error *err)
 {
 	const struct report_options *options = report_options(report);
 	uint64_t samples = profile_info(profile)->samples;
 	bool selects = options->comms.count || options->dsos.count || options->symbols.count;
-	bool counted = false, has_callers = false;
 
-	for (uint32_t id = 0; id < profile_event_count(profile); id++) {
-		counted |= report_section(report, id)->all.samples != 0;
-		has_callers |= profile_event(profile, id)->has_call_graph;
-	}
-	if (samples && selects && !counted)
-		say("--comms, --dsos and --symbols take whole names, and left none of the %" PRIu64
-		    " samples; --focus takes a regex",
-		    samples);
-	if (samples && options->children && !has_callers)
-		say("the profile has no call graphs, so no caller is counted: record it with -g");
+	for (uint32_t id = 0; id < profile_event_count(profile); id++)
+		if (report_section(report, id)->all.samples)
+			return true;
+	return !samples || !selects ||
+	       error_set(err,
+			 "--comms, --dsos and --symbols take whole names, and left none of the "
+			 "%" PRIu64 " samples; --focus takes a regex",
+			 samples);
 }
 
-static int print(const struct options *options, const struct report *report, struct output *output)
+static int print(const struct options *options, struct report *report, struct output *output)
 {
+	const struct profile *profile = report_profile(report);
+	const struct profile_info *info = profile_info(profile);
 	struct error err;
 
+	if (!check_selection(report, profile, &err))
+		return fail(&err);
+	if (options->report.children && info->samples && !info->has_callers)
+		say("the profile has no call graphs, so no caller is counted: record it with -g");
+	report_finish(report);
 	if (options->json)
 		report_print_json(report, output);
 	else if (options->csv)
 		report_print_csv(report, output);
 	else
 		report_print_text(report, output);
-	return output_finish(output, &err) ? EXIT_DONE : fail(&err);
+	return EXIT_DONE;
 }
 
 static int run(void *parsed, const struct invocation *invocation)
@@ -165,7 +171,8 @@ static int run(void *parsed, const struct invocation *invocation)
 		return code;
 	if (!report_options_settle(&options->report, profile, &err))
 		return fail(&err);
-	code = output_command_open(invocation, &options->profile, options->output, false, &output);
+	code = output_command_open(invocation, &options->profile.inputs, options->output, false,
+				   &output);
 	if (code != EXIT_DONE)
 		return code;
 
@@ -173,13 +180,10 @@ static int run(void *parsed, const struct invocation *invocation)
 
 	for (const struct profile_sample *sample; (sample = profile_next(profile));)
 		report_add(report, sample);
-	if ((code = profile_command_finish(profile)) == EXIT_DONE) {
-		report_finish(report);
-		explain_what_is_missing(report, profile);
+	if ((code = profile_command_finish(profile)) == EXIT_DONE)
 		code = print(options, report, &output);
-	}
 	report_free(report);
-	return code;
+	return output_command_finish(&output, code);
 }
 
 const struct command command_report = {

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "client/cli/output_command.h"
 #include "client/cli/profile_options.h"
 
 struct options {
@@ -49,8 +50,8 @@ static int dump(struct options *options, const struct invocation *invocation, st
 				  "--dump-protobuf-report takes neither -i nor --protobuf");
 	vec_push(&options->profile.inputs, options->dump);
 
-	int code =
-		output_command_open(invocation, &options->profile, options->output, false, output);
+	int code = output_command_open(invocation, &options->profile.inputs, options->output, false,
+				       output);
 
 	if (code != EXIT_DONE || report_sample_dump(options->dump, output, &err))
 		return code;
@@ -69,7 +70,8 @@ static int report(const struct options *options, const struct invocation *invoca
 	int code = profile_command_open(invocation, &options->profile, &needs, &profile);
 
 	if (code == EXIT_DONE)
-		code = output_command_open(invocation, &options->profile, path, binary, output);
+		code = output_command_open(invocation, &options->profile.inputs, path, binary,
+					   output);
 	if (code == EXIT_DONE) {
 		uint64_t in_gaps = report_sample_write(writer, profile);
 

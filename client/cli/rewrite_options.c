@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "client/cli/output_command.h"
 #include "client/rewrite/selection.h"
 #include "common/base/text.h"
 
@@ -35,7 +36,8 @@ int rewrite_command_run(const struct invocation *invocation, const struct rewrit
 {
 	AUTO(names_deinit) struct names kept = { 0 };
 	struct profile_options profile = options->profile;
-	struct rewrite_request request = { &profile, options->output, unwind, say_notice };
+	struct rewrite_request request = { &profile, options->output, unwind,
+					   output_remove_on_signal, say_notice };
 	struct error err;
 
 	if (!options->output)

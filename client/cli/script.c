@@ -1,6 +1,7 @@
 /* perfc script: every sample, as `perf script` prints it. */
 #include "client/export/script.h"
 
+#include "client/cli/output_command.h"
 #include "client/cli/profile_options.h"
 
 struct options {
@@ -50,8 +51,8 @@ static int run(void *parsed, const struct invocation *invocation)
 	if (code == EXIT_DONE && !script_check(&options->script, profile, &err))
 		return fail(&err);
 	if (code == EXIT_DONE)
-		code = output_command_open(invocation, &options->profile, options->output, false,
-					   &output);
+		code = output_command_open(invocation, &options->profile.inputs, options->output,
+					   false, &output);
 	if (code != EXIT_DONE)
 		return code;
 	script_write(&options->script, profile, &output);

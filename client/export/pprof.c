@@ -274,7 +274,6 @@ static void add_id_label(struct encoder *encoder, struct labels *labels, const c
 
 static void emit_sample(struct encoder *encoder, uint32_t node, struct call_counts counts)
 {
-	static const char *const states[] = { "on-cpu", "blocked", "runnable" };
 	const struct context *context = collect_stack(encoder, node);
 	int64_t *values = &encoder->values.items[encoder->columns.items[context->event->id]];
 	Pprof__Sample sample = PPROF__SAMPLE__INIT;
@@ -285,7 +284,7 @@ static void emit_sample(struct encoder *encoder, uint32_t node, struct call_coun
 	add_id_label(encoder, &labels, "pid", context->thread->pid);
 	add_id_label(encoder, &labels, "tid", context->thread->tid);
 	if (profile_info(encoder->pprof->profile)->off_cpu)
-		add_label(encoder, &labels, "state", states[context->state]);
+		add_label(encoder, &labels, "state", cpu_state_name(context->state));
 	if (context->waker)
 		add_label(encoder, &labels, "waker", context->waker->name);
 	values[0] = (int64_t)counts.samples;

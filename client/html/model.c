@@ -196,8 +196,6 @@ static bool read_samples(struct reader *reader, struct profile *profile,
 	}
 	if (!profile_finish(profile, err))
 		return false;
-	if (!samples->all.count && profile_info(profile)->samples_filtered)
-		return error_set(err, "the filters leave no samples; loosen them");
 	return samples->all.count || error_set(err, "there are no samples to show");
 }
 

@@ -301,3 +301,8 @@ uint64_t perfdata_writer_size(const struct perfdata_writer *writer)
 {
 	return writer->size + writer->pending.size;
 }
+
+const char *perfdata_writer_unfinished_path(const struct perfdata_writer *writer)
+{
+	return writer->to.unwanted;
+}

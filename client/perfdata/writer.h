@@ -61,3 +61,5 @@ bool perfdata_writer_finish(struct perfdata_writer *writer, struct error *err);
 
 /* The bytes written so far, buffered ones included. */
 uint64_t perfdata_writer_size(const struct perfdata_writer *writer);
+/* The file that freeing the writer now would remove, or NULL. */
+const char *perfdata_writer_unfinished_path(const struct perfdata_writer *writer);

@@ -1,5 +1,7 @@
 #include "client/profile/filter.h"
 
+#include <inttypes.h>
+
 #include "client/profile/filter_file.h"
 #include "client/profile/when.h"
 #include "common/base/clock.h"
@@ -208,6 +210,12 @@ bool filter_fail_empty_window(const struct filter *filter, uint64_t first, uint6
 				 until);
 	return error_set(err, "no samples from %s to %s: the profile's run from %s to %s", since,
 			 until, when_format(first, texts[2]), when_format(last, texts[3]));
+}
+
+bool filter_check_result(uint64_t kept, uint64_t filtered, struct error *err)
+{
+	return kept || !filtered ||
+	       error_set(err, "the filters left none of the %" PRIu64 " samples", filtered);
 }
 
 bool filter_clip_to_window(const struct filter *filter, int64_t wall_offset,

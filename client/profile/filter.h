@@ -19,6 +19,8 @@ bool filter_has_window(const struct filter *filter);
 /* The error for a window that held no sample, given the wall-clock times of those outside it. */
 bool filter_fail_empty_window(const struct filter *filter, uint64_t first, uint64_t last,
 			      struct error *err);
+/* Fails if there were samples and the filters took them all. */
+bool filter_check_result(uint64_t kept, uint64_t filtered, struct error *err);
 
 /*
  * Whether the sample lies in the window of --since and --until. An off-CPU stretch is cut to the

@@ -404,6 +404,8 @@ static void count_sample(struct profile *profile, const struct profile_sample *s
 	info->first_time = info->samples++ ? MIN(info->first_time, sample->time) : sample->time;
 	info->last_time = MAX(info->last_time, end);
 	info->stack_ends[sample->stack_end]++;
+	for (size_t level = 0; !info->has_callers && level + 1 < sample->depth; level++)
+		info->has_callers = !sample->stack[level].frame->inlined;
 	if (leaf->named)
 		return;
 	if (leaf->file->id >= profile->unnamed_samples.count)
@@ -417,12 +419,10 @@ static bool present(struct profile *profile, const struct lane *lane,
 {
 	struct profile_sample *sample = &profile->sample;
 
-	if (!mode_keeps(profile->info.off_cpu_mode, ready))
-		return false;
 	*sample = *ready;
 	sample->time += lane->shift;
-	if (!window_keeps(profile, sample) || !sample->depth ||
-	    !keeps_place(profile, lane, sample, ready->time) ||
+	if (!window_keeps(profile, sample) || !mode_keeps(profile->info.off_cpu_mode, sample) ||
+	    !sample->depth || !keeps_place(profile, lane, sample, ready->time) ||
 	    !filter_keeps_stack(profile->filter, sample)) {
 		profile->info.samples_filtered++;
 		return false;
@@ -477,7 +477,7 @@ bool profile_finish(struct profile *profile, struct error *err)
 	if (filter_has_window(profile->filter) && !profile->window_had_sample)
 		return filter_fail_empty_window(profile->filter, profile->first_wall,
 						profile->last_wall, err);
-	return true;
+	return filter_check_result(profile->info.samples, profile->info.samples_filtered, err);
 }
 
 const struct profile_info *profile_info(const struct profile *profile)

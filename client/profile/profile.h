@@ -64,6 +64,7 @@ struct profile_info {
 	uint64_t samples_filtered; /* Those that the filters took. */
 	uint64_t samples_lost; /* While recording. */
 	uint64_t stack_ends[STACK_END_COUNT]; /* Of those returned. */
+	bool has_callers; /* One of those returned has a caller, and not only inlined frames. */
 	uint64_t first_time; /* Of those returned. */
 	uint64_t last_time; /* With the length of an off-CPU stretch. */
 	bool truncated; /* Some part could not be read or understood. A notice has said which. */
@@ -92,7 +93,7 @@ bool profile_configure(struct profile *profile, const struct profile_options *op
 
 /* NULL at the end, or on an error, which profile_finish() then gives. */
 const struct profile_sample *profile_next(struct profile *profile);
-/* After the last sample. Fails if reading did, or if the time window held no sample. */
+/* After the last sample. Fails if reading did, or if the filters left no sample. */
 bool profile_finish(struct profile *profile, struct error *err);
 
 const struct profile_info *profile_info(const struct profile *profile);

@@ -110,6 +110,11 @@ enum cpu_state {
 	CPU_OFF_RUNNABLE, /* Preempted: it would have run if it had had a CPU. */
 };
 
+static inline const char *cpu_state_name(enum cpu_state state)
+{
+	return state == CPU_ON ? "on-cpu" : state == CPU_OFF_BLOCKED ? "blocked" : "runnable";
+}
+
 struct profile_waker {
 	const struct profile_thread *thread;
 	uint64_t time;

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "client/profile/filter.h"
 #include "client/profile/machine.h"
 #include "common/base/text.h"
 
@@ -215,15 +216,16 @@ bool dump_records(struct selection *selection, struct symbolizer *symbolizer, st
 	const struct perfdata_info *info = perfdata_reader_info(selection_reader(selection));
 	struct dumper dumper = { info, machine_new(info, symbolizer, 0), &output->buffer };
 	struct perfdata_entry entry;
-	uint64_t samples = 0;
 	int result = 0;
 
 	while (output_drain(output) && (result = selection_next(selection, &entry, err)) > 0) {
-		samples += entry.record.header.type == RECORD_SAMPLE;
 		machine_apply(dumper.machine, &entry);
 		dump_record(&dumper, &entry);
 	}
 	machine_free(dumper.machine);
+
+	struct selection_counts counts = selection_counts(selection);
+
 	return result > 0 ||
-	       (result == 0 && selection_check_result(samples, selection_filtered(selection), err));
+	       (result == 0 && filter_check_result(counts.kept, counts.filtered, err));
 }

@@ -137,11 +137,7 @@ static union key_value get_site(subject_ref s)
 
 static union key_value get_state(subject_ref s)
 {
-	static const char *const states[] = { [CPU_ON] = "running",
-					      [CPU_OFF_BLOCKED] = "blocked",
-					      [CPU_OFF_RUNNABLE] = "preempted" };
-
-	return interned(states[s->sample->state]);
+	return text(s, cpu_state_name(s->sample->state));
 }
 
 /* An interrupt only happened to hit the thread that it was sampled in. */

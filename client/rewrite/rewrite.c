@@ -1,3 +1,4 @@
+#include "client/profile/filter.h"
 #include "client/rewrite/state.h"
 
 #include <stdarg.h>
@@ -70,6 +71,7 @@ static bool open_lane(struct rewrite *rewrite, const char *path, struct error *e
 static bool open_all(struct rewrite *rewrite, struct error *err)
 {
 	const struct rewrite_request *request = rewrite->request;
+	const char *unfinished;
 
 	if (request->options->inputs.count > REWRITE_INPUTS_MAX)
 		return error_set(err, "at most %d files can be merged at once", REWRITE_INPUTS_MAX);
@@ -80,6 +82,9 @@ static bool open_all(struct rewrite *rewrite, struct error *err)
 		if (!open_lane(rewrite, *path, err))
 			return false;
 	rewrite->writer = perfdata_writer_open(request->output, REPLACE_AT_FINISH, err);
+	if (rewrite->writer && request->on_unfinished &&
+	    (unfinished = perfdata_writer_unfinished_path(rewrite->writer)))
+		request->on_unfinished(unfinished);
 	return rewrite->writer;
 }
 
@@ -109,7 +114,7 @@ static struct lane *earliest_lane(const struct rewrite *rewrite)
 
 static bool copy_records(struct rewrite *rewrite, struct rewrite_result *result, struct error *err)
 {
-	uint64_t filtered = 0;
+	uint64_t kept = 0, filtered = 0;
 
 	VEC_FOR_EACH (lane, &rewrite->lanes)
 		if (!load_entry(lane, err))
@@ -122,9 +127,11 @@ static bool copy_records(struct rewrite *rewrite, struct rewrite_result *result,
 		    (!lane->has_entry && !rewrite_end_lane(rewrite, lane, err)))
 			return false;
 	}
-	VEC_FOR_EACH (lane, &rewrite->lanes)
-		filtered += selection_filtered(lane->selection);
-	return selection_check_result(result->samples, filtered, err);
+	VEC_FOR_EACH (lane, &rewrite->lanes) {
+		kept += selection_counts(lane->selection).kept;
+		filtered += selection_counts(lane->selection).filtered;
+	}
+	return filter_check_result(kept, filtered, err);
 }
 
 bool rewrite_profiles(const struct rewrite_request *request, struct rewrite_result *result,

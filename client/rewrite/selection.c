@@ -1,13 +1,11 @@
 #include "client/rewrite/selection.h"
 
-#include <inttypes.h>
-
 #include "client/profile/filter.h"
 #include "client/profile/replay.h"
 
 struct selection {
 	struct perfdata_reader *reader;
-	uint64_t filtered;
+	struct selection_counts counts;
 
 	/* Only with filters. */
 	struct profile *profile; /* It has no inputs, and only keeps the names. */
@@ -109,29 +107,37 @@ static bool keeps(struct selection *selection, const struct perfdata_entry *entr
 		filter_keeps_stack(selection->filter, sample));
 }
 
+/* Wake-ups are no samples of their own. */
+static void count(struct selection *selection, const struct perfdata_entry *entry, bool kept)
+{
+	const struct perfdata_info *info = perfdata_reader_info(selection->reader);
+
+	if (entry->record.header.type == RECORD_SAMPLE &&
+	    info->events.items[entry->event]->role != EVENT_WAKEUP)
+		++*(kept ? &selection->counts.kept : &selection->counts.filtered);
+}
+
 int selection_next(struct selection *selection, struct perfdata_entry *entry, struct error *err)
 {
 	int result;
 
-	while ((result = perfdata_reader_next(selection->reader, entry, err)) > 0 &&
-	       selection->filter && !keeps(selection, entry))
-		selection->filtered++;
+	while ((result = perfdata_reader_next(selection->reader, entry, err)) > 0) {
+		bool kept = !selection->filter || keeps(selection, entry);
+
+		count(selection, entry, kept);
+		if (kept)
+			break;
+	}
 	return result;
+}
+
+struct selection_counts selection_counts(const struct selection *selection)
+{
+	return selection->counts;
 }
 
 void selection_restate_counters(struct selection *selection, struct perfdata_entry *entry)
 {
 	if (selection->filter && entry->record.sample.counters.size)
 		replay_keep_counters(selection->replay, entry, &selection->counters);
-}
-
-bool selection_check_result(uint64_t kept, uint64_t filtered, struct error *err)
-{
-	return kept || !filtered ||
-	       error_set(err, "the filters left none of the %" PRIu64 " samples", filtered);
-}
-
-uint64_t selection_filtered(const struct selection *selection)
-{
-	return selection->filtered;
 }

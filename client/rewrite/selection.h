@@ -21,7 +21,11 @@ struct perfdata_reader *selection_reader(const struct selection *selection);
 int selection_next(struct selection *selection, struct perfdata_entry *entry, struct error *err);
 /* Once for each sample just given: takes what the filtered ones counted out of its counters. */
 void selection_restate_counters(struct selection *selection, struct perfdata_entry *entry);
-/* Fails if there were samples and the filters took them all. */
-bool selection_check_result(uint64_t kept, uint64_t filtered, struct error *err);
-/* The samples that the filters have taken so far. */
-uint64_t selection_filtered(const struct selection *selection);
+
+struct selection_counts {
+	uint64_t kept;
+	uint64_t filtered;
+};
+
+/* Of the samples so far, for filter_check_result(). */
+struct selection_counts selection_counts(const struct selection *selection);

@@ -1,7 +1,12 @@
-"""What perfc does before any command runs."""
+"""What perfc does whatever the command."""
+import resource
+import signal
+from pathlib import Path
+
 import pytest
 
 from tests.harness import perfc
+from tests.system.perfdata import Profile
 
 
 def test_help_and_version_go_to_stdout():
@@ -18,3 +23,19 @@ def test_help_and_version_go_to_stdout():
 ])
 def test_wrong_usage_names_the_cause(words, cause):
     assert cause in perfc(*words, code=2).stderr
+
+
+@pytest.mark.parametrize("earlier", [None, "an earlier result"])
+@pytest.mark.parametrize("command", ["report", "html", "diff perf.data perf.data", "dump", "merge"])
+def test_a_signal_leaves_nothing_half_written(command, earlier):
+    Profile().sample("main;parse", count=100).write()
+    if earlier:
+        Path("out").write_text(earlier)
+
+    def signal_at_the_first_write():
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
+
+    perfc(*command.split(), "-o", "out", preexec_fn=signal_at_the_first_write, code=-signal.SIGXFSZ)
+    left = {path.name: path.read_text() for path in Path().iterdir() if path.name != "perf.data"}
+    assert left == ({"out": earlier} if earlier else {})

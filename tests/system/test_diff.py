@@ -107,7 +107,7 @@ def test_what_cannot_be_judged_is_an_error():
     gate = "--fail-above", "10"
     assert "BASE has 99" in diff({"f": 99}, WORK, *gate, code=1).stderr
     assert "NEW has 5" in diff(WORK, {"f": 5}, *gate, code=1).stderr
-    assert "--focus matches no" in diff(WORK, WORK, *gate, "--focus", "nothing", code=1).stderr
+    assert "base.data: the filters left" in diff(WORK, WORK, *gate, "--focus", "z", code=1).stderr
     assert "no event cpu-clock" in diff(WORK, make(WORK, events=("faults",)), code=1).stderr
     assert "noise hides" in diff(WORK, WORK, *gate).stderr
     Path("cut.data").write_bytes(Path("new.data").read_bytes()[:50000])

@@ -110,7 +110,8 @@ def test_pprof_keeps_events_and_states_apart():
     lock_wait().write()
     assert top("-tagfocus=waker=app") == {"lock": ("60ms", "60ms"), "run": ("0", "60ms")}
     assert top("-tagfocus=state=runnable")["compute"] == ("7ms", "7ms")
-    assert top(export=["--include-pid", "1"]) == {}
+    Profile().write()
+    assert top() == {}
 
 
 def firefox_threads(*options):

@@ -27,7 +27,7 @@ def kept(*options):
     ("--include-pid 100 --include-thread-name 2|other", "3"), ("--cpu 0,2-3", "134"),
     ("--include-pid 100 --exclude-tid 100", "23"), ("--focus ^parse$", "12"),
     ("--focus lex --focus draw", "134"), ("--ignore main", "23"),
-    ("--focus parse --ignore lex", "2"), ("--include-pid 7", ""),
+    ("--focus parse --ignore lex", "2"),
     (f"--since {EPOCH + 2}", "234"), (f"--until {EPOCH + 2}", "1"),
     (f"--since {EPOCH + 2}.000000001 --until {EPOCH + 3}.000000001", "3"),
     ("--since 2025-03-01T14:05:33Z", "34"), ("--since 2025-03-01T15:35:33.5+01:30", "4"),
@@ -179,3 +179,28 @@ def test_idle_threads_are_those_that_waited_in_one_place_throughout():
         profile.at(100 * turn + 100, 102, "work")
     profile.write()
     assert {s.split(";")[0] for s in folded("--exclude-idle-threads")} == {"busy", "mover"}
+
+
+@pytest.mark.parametrize("command", [
+    "report", "script", "report-sample", "export --format folded", "export --format pprof", "html",
+    "annotate", "diff perf.data perf.data", "dump", "merge"])
+def test_filters_that_leave_nothing_fail_every_command(command):
+    lock_wait().write()
+    for selection in ["--focus", "nope"], ["--include-pid", "7"]:
+        done = perfc(*command.split(), *selection, "-o", "out", code=1)
+        assert "the filters left none of the" in done.stderr
+    assert sorted(os.listdir()) == ["perf.data"]
+
+
+@pytest.mark.parametrize("command, cause", [
+    ("report --symbols comput", "left none of the 1 samples"),
+    ("report --comms nope --json", "left none of the 1 samples"),
+    ("report --trace-offcpu off-cpu", "left none of the 1 samples"),
+    ("export --format pprof --event sched:sched_switch", "none of the 1 samples is of sched:"),
+])
+def test_other_ways_to_select_nothing_fail_too(command, cause):
+    profile = Waiting()
+    profile.at(5, 100, "main;compute")
+    profile.write()
+    done = perfc(*command.split(), code=1)
+    assert cause in done.stderr and done.stdout == ""

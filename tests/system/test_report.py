@@ -47,7 +47,7 @@ def test_keys_and_selections(calls):
     assert counts("comm", "--symbols", "parse;draw", value="percent") == pytest.approx(
         {"painter": 200 / 3, "app": 100 / 3})
     assert counts("dso", "--dsos", "app") == counts("dso", "--dsos", "/bin/app") == {"/bin/app": 10}
-    assert counts("dso", "--dsos", "libc.so") == {}
+    assert "left none" in perfc("report", "--dsos", "libc.so", code=1).stderr
 
 
 def test_children_count_recursion_once(calls):
@@ -186,10 +186,10 @@ def test_off_cpu_time_by_state_and_waker():
     wait("main;compute;k_schedule", 20, misc=0x4000)
     profile.sample("main;compute", 3).write()
     assert [re.split(r"  +", line)[4:] for line in table("--raw-period").splitlines()[1:]] == [
-        ["blocked", "update", "holder", "flush"], ["preempted", "compute", "-", "-"],
-        ["blocked", "poller", "-", "-"], ["running", "compute", "-", "-"]]
+        ["blocked", "update", "holder", "flush"], ["runnable", "compute", "-", "-"],
+        ["blocked", "poller", "-", "-"], ["on-cpu", "compute", "-", "-"]]
     assert counts("state", value="event_count") == {
-        "blocked": 509 * MILLISECOND, "preempted": 20 * MILLISECOND, "running": 3 * MILLISECOND}
+        "blocked": 509 * MILLISECOND, "runnable": 20 * MILLISECOND, "on-cpu": 3 * MILLISECOND}
     assert counts("waker_tid", "--trace-offcpu", "off-cpu") == {101: 1, None: 10}
 
 
@@ -238,11 +238,17 @@ def test_the_output_never_replaces_an_input(command):
     assert Path("perf.data").read_bytes() == before
 
 
-def test_a_selection_that_leaves_nothing_says_so(calls):
-    assert "left none of the 10 samples" in perfc("report", "--symbols", "pars").stderr
-    assert perfc("report", "-g", "--symbols", "parse").stderr == ""
-
-
 def test_a_graph_of_a_profile_without_callers_says_so():
     run(*PERF_RECORD, "-e", "cpu-clock:u", workload("chain.c"), "0.02")
     assert "has no call graphs" in perfc("report", "-g").stderr
+
+
+def test_a_graph_of_a_recording_without_call_graphs_says_so():
+    record("--call-graph", "none", workload("chain.c"), "0.05")
+    for options in ["-g"], ["--children", "--inline"]:
+        assert "has no call graphs" in perfc("report", *options).stderr
+    assert "call graphs" not in perfc("report").stderr
+
+
+def test_a_graph_of_a_profile_with_callers_needs_no_notice(calls):
+    assert perfc("report", "-g", "--symbols", "parse").stderr == ""
