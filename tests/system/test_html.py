@@ -550,12 +550,12 @@ def test_browser_opens_only_with_a_display_and_a_terminal(plain, display, termin
 @pytest.mark.parametrize("arguments, code, message", [
     (["-i", "absent.data"], 1, "absent.data"),
     (["--base", "absent.data"], 1, "absent.data"),
-    (["-o", "./perf.data"], 2, "overwrite"),
+    (["-o", "./perf.data"], 2, "is an input"),
     (["-o", "absent/report.html"], 1, "cannot write absent/report.html"),
     (["-o", "/dev/full"], 1, "No space left"),
     (["--add_source_code"], 2, "--source_dirs"),
     (["--min_func_percent", "101"], 2, "percent"),
-    (["--include-thread-name", "nobody"], 1, "no samples"),
+    (["--include-thread-name", "nobody"], 1, "left none"),
 ])
 def test_failure_names_its_cause_and_keeps_the_old_page(plain, arguments, code, message):
     Path("report.html").write_text("old")
