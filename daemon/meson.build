@@ -57,6 +57,7 @@ daemon_sources = files(
   'worker/libunwind_engine.c',
   'worker/link.c',
   'worker/monitor_client.c',
+  'worker/path_table.c',
   'worker/pipeline.c',
   'worker/proc_maps.c',
   'worker/rings.c',

@@ -72,6 +72,14 @@ static bool find_in_image(struct rule_search *search, const struct location *loc
 
 static void remember(struct rule_cache *cache, struct cached_rule entry)
 {
+	if (entry.key & RULE_KEY_EXACT) {
+		struct cached_rule *ways = rule_cache_leaves(cache, entry.key);
+
+		ways[1] = ways[0];
+		ways[0] = entry;
+		return;
+	}
+
 	uint16_t *bucket = rule_cache_bucket(cache, entry.space, entry.key);
 
 	bucket[1] = bucket[0];

@@ -8,6 +8,7 @@
 
 #define RECENT_RULES 8192
 #define RULE_INDEX_BITS 13
+#define LEAF_INDEX_BITS 12
 #define FULL_RULES 128
 #define RULE_SPACE_BITS 40
 
@@ -23,10 +24,13 @@ struct cached_rule {
 
 /*
  * The daemon wakes with cold caches, so what counts is how few lines and pages a stack touches.
- * Entries therefore lie in the order of their first use, and the oldest is replaced.
+ * Return addresses are few and come again and again: they lie in the order of their first use, and
+ * the oldest is replaced. Leaves are many: they lie where their address alone says, so that the
+ * line can be fetched ahead.
  */
 struct rule_cache {
-	_Alignas(64) struct cached_rule recent[RECENT_RULES];
+	_Alignas(64) struct cached_rule leaves[1 << LEAF_INDEX_BITS][2];
+	struct cached_rule recent[RECENT_RULES];
 	uint16_t index[1 << RULE_INDEX_BITS][2];
 	size_t added;
 	struct {
@@ -77,9 +81,22 @@ static inline bool cached_rule_is(const struct cached_rule *cached, uint64_t spa
 	return cached->key == key && cached->space == space;
 }
 
+static inline struct cached_rule *rule_cache_leaves(struct rule_cache *cache, uint64_t pc)
+{
+	return cache->leaves[(pc | RULE_KEY_EXACT) * 0x9e3779b97f4a7c15u >> (64 - LEAF_INDEX_BITS)];
+}
+
 static inline struct cached_rule *rule_cache_peek(struct rule_cache *cache, uint64_t space,
 						  uint64_t key)
 {
+	if (key & RULE_KEY_EXACT) {
+		struct cached_rule *ways = rule_cache_leaves(cache, key);
+
+		if (cached_rule_is(&ways[0], space, key))
+			return &ways[0];
+		return cached_rule_is(&ways[1], space, key) ? &ways[1] : NULL;
+	}
+
 	const uint16_t *bucket = rule_cache_bucket(cache, space, key);
 
 	for (size_t way = 0; way < 2; way++)

@@ -249,6 +249,11 @@ static void prefetch_stack(const struct unwinder *unwinder, const struct unwind_
 		__builtin_prefetch(stack->data + offset);
 }
 
+void unwinder_expect(struct unwinder *unwinder, uint64_t pc)
+{
+	__builtin_prefetch(rule_cache_leaves(&unwinder->cache, pc));
+}
+
 void unwinder_run(struct unwinder *unwinder, const struct unwind_request *request,
 		  struct unwind_result *result)
 {

@@ -103,5 +103,7 @@ struct unwinder;
 
 struct unwinder *unwinder_new(void);
 void unwinder_free(struct unwinder *unwinder);
+/* A hint, which changes no result: a stack with this leaf comes soon. */
+void unwinder_expect(struct unwinder *unwinder, uint64_t pc);
 void unwinder_run(struct unwinder *unwinder, const struct unwind_request *request,
 		  struct unwind_result *result);

@@ -54,6 +54,12 @@ void wire_decoder_deinit(struct wire_decoder *decoder);
 
 void wire_free(void *message);
 
+/* A `bytes` field that owns a copy, as wire_free() expects. */
+static inline ProtobufCBinaryData wire_copy_bytes(const void *data, size_t size)
+{
+	return (ProtobufCBinaryData){ size, size ? xmemdup(data, size) : NULL };
+}
+
 /* A `bytes` field that borrows a C string, and a new C string from such a field. */
 ProtobufCBinaryData wire_bytes_of(const char *text);
 NEVER_NULL char *wire_text_of(ProtobufCBinaryData field);

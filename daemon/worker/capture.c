@@ -348,7 +348,8 @@ static void begin_stream(struct capture *capture)
 	if (getrandom(capture->id, sizeof capture->id, GRND_NONBLOCK) < 0)
 		memcpy(capture->id, (uint64_t[]){ monotonic_ns(), clock_ns(CLOCK_REALTIME) },
 		       sizeof capture->id);
-	capture->kernel = (Perfd__Kernel)PERFD__KERNEL__INIT;
+	capture->pipeline.writer.seed = hash_bytes(capture->id, sizeof capture->id);
+capture->kernel = (Perfd__Kernel)PERFD__KERNEL__INIT;
 	capture->kernel.release = facts->kernel_release;
 	capture->kernel.build_id =
 		(ProtobufCBinaryData){ kernel->build_id.size, (uint8_t *)kernel->build_id.bytes };

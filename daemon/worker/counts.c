@@ -1,5 +1,7 @@
 #include "daemon/worker/counts.h"
 
+#include "common/base/trie.h"
+
 static Perfd__Counts__Count *count_new(struct pipeline *pipeline, const struct open_event *event)
 {
 	Perfd__Counts__Count count = PERFD__COUNTS__COUNT__INIT;

@@ -296,6 +296,13 @@ static void on_record(void *context, const struct ring *ring, struct record_head
 	submit(pipeline, &item);
 }
 
+static void on_sample_ahead(void *context, uint64_t ip)
+{
+	struct pipeline *pipeline = context;
+
+	unwinder_expect(pipeline->sampler.unwinder, ip);
+}
+
 void pipeline_drain(struct pipeline *pipeline, bool all)
 {
 	int32_t clock = pipeline->spec->clock;
@@ -304,8 +311,7 @@ void pipeline_drain(struct pipeline *pipeline, bool all)
 
 	pipeline->sampler.joiner.round++;
 	rings_drain(&pipeline->rings,
-		    has_watermark ? clock_ns(clock) - WATERMARK_LAG_NS : UINT64_MAX, on_record,
-		    pipeline);
+		    has_watermark ? clock_ns(clock) - WATERMARK_LAG_NS : UINT64_MAX, &(struct ring_reader){ on_record, on_sample_ahead, pipeline });
 	if (pipeline->rings.side_band_was_full)
 		submit(pipeline, &(struct item){ .record = { { RECORD_LOST } } });
 }

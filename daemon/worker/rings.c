@@ -7,30 +7,38 @@
 #include "common/base/io.h"
 
 /* Where capture_attr() puts the time: after a sample's id, ip and tid; in a trailer, before two. */
-enum { SAMPLE_TIME_OFFSET = 32, TRAILER_TIME_FROM_END = 24 };
+enum { SAMPLE_IP_OFFSET = 16, SAMPLE_TIME_OFFSET = 32, TRAILER_TIME_FROM_END = 24 };
 /* Room for a sample's registers, counters, branches and a kernel chain of 500 frames. */
 enum { BEFORE_STACK_MAX = 8192 };
 enum { SIDE_BAND_RECORD_MAX = PATH_MAX + 128 };
 enum { RECORD_SIZE_MAX = 65536, CACHE_LINE = 64, PREFETCH_SIZE = 2560 };
 
+static size_t mapping_size(const struct ring *ring)
+{
+	return (size_t)getpagesize() + ring->size + RECORD_SIZE_MAX;
+}
+
 static bool ring_map(struct ring *ring, size_t size)
 {
+	const int access = PROT_READ | PROT_WRITE;
 	size_t page = (size_t)getpagesize();
-	uint8_t *mapping = mmap(NULL, page + size, PROT_READ | PROT_WRITE, MAP_SHARED, ring->fd, 0);
+
+	ring->size = size;
+
+	uint8_t *mapping =
+		mmap(NULL, mapping_size(ring), access, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
 	if (mapping == MAP_FAILED)
 		return false;
 	ring->control = (struct perf_event_mmap_page *)mapping;
 	ring->data = mapping + page;
-	ring->size = size;
-	return true;
+	return mmap(mapping, page + size, access, MAP_SHARED | MAP_FIXED, ring->fd, 0) != MAP_FAILED;
 }
 
 bool rings_open(struct rings *rings, struct monitor_client *monitor,
 		const struct capture_spec *spec, const struct device_facts *facts,
 		struct event_base *base, event_callback_fn wake, void *context, struct error *err)
 {
-	rings->unwrapped = xmalloc(RECORD_SIZE_MAX);
 	rings->only_stacks_are_large = spec->stack_mode == STACK_MODE_COPY;
 	for (uint32_t i = 0; i < spec->event_count; i++)
 		rings->only_stacks_are_large &= spec->events[i].type != PERF_TYPE_TRACEPOINT;
@@ -50,7 +58,7 @@ bool rings_open(struct rings *rings, struct monitor_client *monitor,
 
 			if (!ring_map(ring, i == 0 ? spec->side_band_ring_size : spec->ring_size))
 				return error_errno(err, "cannot map the ring of CPU %u", cpu);
-			ring->wake = event_new(base, ring->fd, EV_READ | EV_PERSIST, wake, context);
+			ring->wake = event_new(base, ring->fd, EV_READ | EV_PERSIST | EV_ET, wake, context);
 			if (!ring->wake || event_add(ring->wake, NULL) < 0)
 				return error_set(err, "cannot wait for the ring of CPU %u", cpu);
 		}
@@ -71,13 +79,12 @@ void rings_deinit(struct rings *rings)
 	rings_stop_waking(rings);
 	VEC_FOR_EACH (ring, &rings->list) {
 		if (ring->control)
-			munmap(ring->control, (size_t)getpagesize() + ring->size);
-		close_fd(&ring->fd);
+			munmap(ring->control, mapping_size(ring));
+close_fd(&ring->fd);
 	}
 	vec_deinit(&rings->list);
 	vec_deinit(&rings->heap);
-	free(TAKE(rings->unwrapped));
-}
+	}
 
 int rings_output_fd(const struct rings *rings, uint32_t cpu, bool side_band)
 {
@@ -135,55 +142,55 @@ static uint64_t latest_time(const struct ring *ring)
 }
 
 /* Another core has just written the next record: have it on its way while this one is unwound. */
-static inline void prefetch_record(const struct ring *ring, uint64_t position, size_t size)
+static inline void prefetch_record(const struct ring *ring, uint64_t position, size_t size, const struct ring_reader *reader)
 {
-	for (size_t offset = 0; offset < MIN(size, PREFETCH_SIZE); offset += CACHE_LINE)
+	uint64_t ip;
+
+	memcpy(&ip, at(ring, position + SAMPLE_IP_OFFSET), sizeof ip);
+	reader->expect(reader->context, ip);
+	for (size_t offset = CACHE_LINE; offset < MIN(size, PREFETCH_SIZE); offset += CACHE_LINE)
 		__builtin_prefetch(at(ring, position + offset));
+	/* Its last word, and the start of the one after it. */
 	__builtin_prefetch(at(ring, position + size - 8));
+	__builtin_prefetch(at(ring, position + size + SAMPLE_TIME_OFFSET));
 }
 
-static void copy_out(const struct ring *ring, size_t from, size_t to, uint8_t *out)
+/*
+ * Makes a record whole where it lies, by copying the `wrapped` bytes at the ring's start past its
+ * end. Most of a sample with a stack copy is room that the kernel left unused. Its last word says so.
+ */
+static void unwrap(const struct rings *rings, struct ring *ring, struct record_header header,
+		   size_t wrapped)
 {
-	const uint8_t *start = at(ring, ring->tail + from);
-	size_t first = MIN(to - from, (size_t)(ring->data + ring->size - start));
-
-	memcpy(out + from, start, first);
-	memcpy(out + from + first, ring->data, to - from - first);
-}
-
-/* Most of a sample with a stack copy is room that the kernel left unused. Its last word says so. */
-static void unwrap(struct rings *rings, const struct ring *ring, struct record_header header)
-{
+	uint8_t *end = ring->data + ring->size;
 	uint64_t used = header.size;
+	size_t last_word = wrapped - sizeof used, unused = 0;
 
 	if (header.type == RECORD_SAMPLE && rings->only_stacks_are_large)
-		memcpy(&used, at(ring, ring->tail + header.size - sizeof used), sizeof used);
-	copy_out(ring, 0, (size_t)MIN(MIN(used, header.size) + BEFORE_STACK_MAX, header.size),
-		 rings->unwrapped);
-	copy_out(ring, header.size - sizeof used, header.size, rings->unwrapped);
+		memcpy(&used, ring->data + last_word, sizeof used);
+	if (used < header.size && used + BEFORE_STACK_MAX < header.size)
+		unused = header.size - (size_t)used - BEFORE_STACK_MAX;
+	memcpy(end, ring->data, wrapped - MIN(unused, wrapped));
+	memcpy(end + last_word, ring->data + last_word, sizeof used);
 }
 
-static inline void take_record(struct rings *rings, struct ring *ring, record_handler *handler,
-			       void *context)
+static inline void take_record(struct rings *rings, struct ring *ring, const struct ring_reader *reader)
 {
 	struct record_header header = header_at(ring, ring->tail);
 	const uint8_t *record = at(ring, ring->tail);
 	size_t before_end = (size_t)(ring->data + ring->size - record);
 
 	if (UNLIKELY(!is_sound(ring, ring->tail, header))) {
-		/* The handler counts what it cannot parse. */
-		handler(context, ring, (struct record_header){ RECORD_SAMPLE },
+		/* The reader counts what it cannot parse. */
+		reader->take(reader->context, ring, (struct record_header){ RECORD_SAMPLE },
 			cursor_make(NULL, 0));
 		ring->tail = ring->head;
 		return;
 	}
 	if (ring->tail + header.size < ring->head)
-		prefetch_record(ring, ring->tail + header.size, header.size);
-	if (UNLIKELY(header.size > before_end)) {
-		unwrap(rings, ring, header);
-		record = rings->unwrapped;
-	}
-	handler(context, ring, header,
+		prefetch_record(ring, ring->tail + header.size, header.size, reader);
+	if (UNLIKELY(header.size > before_end)) unwrap(rings, ring, header, header.size - before_end);
+	reader->take(reader->context, ring, header,
 		cursor_make(record + RECORD_HEADER_SIZE, header.size - RECORD_HEADER_SIZE));
 	ring->tail += header.size;
 }
@@ -219,7 +226,7 @@ static void read_heads(struct rings *rings, bool side_band)
 	}
 }
 
-void rings_drain(struct rings *rings, uint64_t until, record_handler *handler, void *context)
+void rings_drain(struct rings *rings, uint64_t until, const struct ring_reader *reader)
 {
 	/*
 	 * Samples that precede a side-band record were written before it, so read their heads after
@@ -245,7 +252,7 @@ void rings_drain(struct rings *rings, uint64_t until, record_handler *handler, v
 	while (count && heap[0]->time <= until) {
 		struct ring *ring = heap[0];
 
-		take_record(rings, ring, handler, context);
+		take_record(rings, ring, reader);
 		/* The kernel may overwrite the record once it sees the new tail. */
 		__atomic_store_n(&ring->control->data_tail, ring->tail, __ATOMIC_RELEASE);
 		if (ring->tail < ring->head)

@@ -11,7 +11,7 @@ struct ring {
 	bool is_side_band;
 	struct event *wake;
 	struct perf_event_mmap_page *control;
-	const uint8_t *data;
+	uint8_t *data; /* Private memory follows it, for the rest of a record that runs over its end. */
 	size_t size;
 	uint64_t head; /* As it was when this drain began. */
 	uint64_t tail;
@@ -21,7 +21,6 @@ struct ring {
 struct rings {
 	VEC(struct ring) list;
 	VEC(struct ring *) heap;
-	uint8_t *unwrapped; /* For a record that runs over the end of its ring. */
 	bool only_stacks_are_large;
 	/* In the last drain. The kernel tells of a loss only with the next record, if one comes. */
 	bool side_band_was_full;
@@ -37,12 +36,17 @@ void rings_deinit(struct rings *rings);
 /* The descriptor that events on this CPU are to write to, or -1. */
 int rings_output_fd(const struct rings *rings, uint32_t cpu, bool side_band);
 
-/* The record lies in the ring, and only until this returns. */
-typedef void record_handler(void *context, const struct ring *ring, struct record_header header,
-			    struct cursor body);
+struct ring_reader {
+	/* The record lies in the ring, and only until this returns. */
+	void (*take)(void *context, const struct ring *ring, struct record_header header,
+		     struct cursor body);
+	/* A hint that a sample at this address comes soon. */
+	void (*expect)(void *context, uint64_t ip);
+	void *context;
+};
 
 /*
  * Hands on every side-band record, and every other record up to time `until` or up to the last
  * side-band record. Newer ones wait, since another CPU may still be writing an older one.
  */
-void rings_drain(struct rings *rings, uint64_t until, record_handler *handler, void *context);
+void rings_drain(struct rings *rings, uint64_t until, const struct ring_reader *reader);

@@ -1,12 +1,14 @@
 #include "daemon/worker/sampler.h"
 
+#include "common/wire/framing.h"
+
 enum { KERNEL_DEPTH_MAX = 512, REMAPPINGS_MAX = 64 };
 
 /* A sample's frames, leaf first. */
 struct stack {
-	size_t kernel_depth;
-	uint64_t kernel[KERNEL_DEPTH_MAX];
-	struct unwind_result user;
+struct unwind_result user;
+size_t kernel_depth;
+struct unwind_frame kernel[KERNEL_DEPTH_MAX];
 };
 
 static void unwind(void *context, const struct unwind_request *request,
@@ -67,7 +69,7 @@ static void split_callchain(struct sampler *sampler, const struct sample *sample
 		if (address >= CONTEXT_FIRST) {
 			context = address;
 		} else if (context == CONTEXT_KERNEL && stack->kernel_depth < KERNEL_DEPTH_MAX) {
-			stack->kernel[stack->kernel_depth] =
+			stack->kernel[stack->kernel_depth].address =
 				address - (stack->kernel_depth ? offset : 0);
 			stack->kernel_depth++;
 		} else if (context == CONTEXT_USER) {
@@ -190,7 +192,7 @@ static bool read_stack(struct sampler *sampler, const struct sample *sample, boo
 	if (!sees_kernel)
 		stack->kernel_depth = 0;
 	else if (!stack->kernel_depth && is_in_kernel(record))
-		stack->kernel[stack->kernel_depth++] = record->sample.ip;
+		stack->kernel[stack->kernel_depth++].address = record->sample.ip;
 
 	if (sample->hides_user_space) {
 		stack->user = (struct unwind_result){ .end = STACK_NOT_UNWOUND };
@@ -227,31 +229,44 @@ static bool read_named_stack(struct sampler *sampler, const struct sample *sampl
 	return answer == JIT_SETTLED;
 }
 
-static uint32_t intern_kernel_frames(struct sampler *sampler, const struct stack *stack,
-				     uint32_t node)
+static void find_kernel_mappings(const struct sampler *sampler, struct stack *stack)
 {
 	const struct mapping *mapping = NULL;
 
-	for (size_t i = stack->kernel_depth; i-- > 0;) {
-		uint64_t address = stack->kernel[i];
+	for (size_t i = 0; i < stack->kernel_depth; i++) {
+		uint64_t address = stack->kernel[i].address;
 
 		if (!mapping || address < mapping->start || address >= mapping->end)
 			mapping = address_space_find(&sampler->kernel->space, address);
-		node = segment_writer_frame(sampler->writer, node, mapping, address);
+		stack->kernel[i].mapping = mapping;
 	}
-	return node;
+}
+
+/* Even a sample with no frames cites a node. */
+static bool intern_stack(struct sampler *sampler, const struct process *process,
+			 struct stack *stack, bool must_succeed, uint32_t *number)
+{
+	static const struct unwind_frame nowhere;
+	const struct unwind_result *user = &stack->user;
+	bool is_empty = !user->depth && !stack->kernel_depth;
+	struct stack_node node = { 0 };
+
+	if (!segment_writer_frames(sampler->writer, process, is_empty ? &nowhere : user->frames,
+				   is_empty ? 1 : user->depth, must_succeed, &node))
+		return false;
+	if (stack->kernel_depth) {
+		find_kernel_mappings(sampler, stack);
+		segment_writer_frames(sampler->writer, process, stack->kernel, stack->kernel_depth,
+				      true, &node);
+	}
+	*number = node.number;
+	return true;
 }
 
 static uint64_t *copy_words(struct cursor words, size_t *count)
 {
 	*count = words.size / sizeof(uint64_t);
 	return *count ? xmemdup(words.data, words.size) : NULL;
-}
-
-static ProtobufCBinaryData copy_bytes(struct cursor bytes)
-{
-	return (ProtobufCBinaryData){ bytes.size,
-				      bytes.size ? xmemdup(bytes.data, bytes.size) : NULL };
 }
 
 /* A counter on a CPU runs on through all threads. Each gets what passed since the last sample. */
@@ -301,14 +316,14 @@ static bool make_detail(struct sampler *sampler, const struct sample *sample, bo
 	    !segment_writer_all_mappings(sampler->writer, sample->thread->process, must_succeed,
 					 &detail))
 		return false;
-	detail.tracepoint_data = copy_bytes(fields->raw);
+	detail.tracepoint_data = wire_copy_bytes(fields->raw.data, fields->raw.size);
 	detail.branches = copy_words(fields->branches, &detail.n_branches);
 	if (fields->counters.size)
 		add_counters(sampler, sample, &detail);
 	if (keeps_stack) {
 		detail.register_abi = fields->register_abi;
 		detail.registers = copy_words(fields->registers, &detail.n_registers);
-		detail.stack = copy_bytes(fields->stack);
+		detail.stack = wire_copy_bytes(fields->stack.data, fields->stack.size);
 	}
 	*made = xmemdup(&detail, sizeof detail);
 	return true;
@@ -346,16 +361,12 @@ bool sampler_add(struct sampler *sampler, const struct sample *sample, bool must
 	bool keeps_stack = stack.user.end == STACK_NOT_UNWOUND && fields->registers.size &&
 			   !sample->hides_user_space;
 
-	if (!segment_writer_user_stack(writer, thread, stack.user.frames, stack.user.depth,
-				       must_succeed, &row.stack))
+	if (!intern_stack(sampler, thread->process, &stack, must_succeed, &row.stack))
 		return false;
 	if (UNLIKELY(keeps_stack || fields->raw.size || fields->branches.size ||
 		     fields->counters.size) &&
 	    !make_detail(sampler, sample, keeps_stack, must_succeed, &detail))
 		return false;
-	row.stack = intern_kernel_frames(sampler, &stack, row.stack);
-	if (UNLIKELY(!row.stack))
-		row.stack = segment_writer_frame(writer, 0, NULL, 0);
 	segment_writer_add_row(writer, row, detail);
 	return true;
 }

@@ -7,6 +7,7 @@ _Static_assert(STACK_TOO_DEEP == (int)PERFD__STACK_END__STACK_END_TOO_DEEP, "num
 _Static_assert(ARCH_ARM == (int)PERFD__ARCH__ARCH_ARM, "numbered alike");
 
 enum { BATCH_ROWS_MAX = 2048, BATCH_NODES_MAX = 16384, SEGMENT_ENTRIES_MAX = 60000 };
+enum { LIKELY_NEW_FRAMES = 3 };
 
 #define BATCH_SIDE_BYTES_MAX (256 * KIB)
 #define SEGMENT_AGE_MAX_NS (30 * NS_PER_SECOND)
@@ -28,7 +29,7 @@ static void clear_batch(struct segment_writer *writer)
 	FREE_MESSAGES(&writer->details);
 	writer->rows.count = 0;
 	writer->side_bytes = 0;
-	writer->nodes_sent = trie_count(&writer->nodes);
+	writer->new_nodes.count = 0;
 }
 
 void segment_writer_deinit(struct segment_writer *writer)
@@ -39,7 +40,9 @@ void segment_writer_deinit(struct segment_writer *writer)
 	vec_deinit(&writer->new_threads);
 	vec_deinit(&writer->details);
 	vec_deinit(&writer->rows);
-	trie_deinit(&writer->nodes);
+	vec_deinit(&writer->new_nodes);
+vec_deinit(&writer->prefixes);
+path_table_deinit(&writer->paths);
 	map_deinit(&writer->mapping_numbers);
 }
 
@@ -66,18 +69,18 @@ static void *take_column(uint8_t **space, size_t count, size_t item_size)
 
 static void fill_nodes(const struct segment_writer *writer, Perfd__Batch *batch, uint8_t **space)
 {
-	size_t count = trie_count(&writer->nodes) - writer->nodes_sent;
+	size_t count = writer->new_nodes.count;
+uint32_t first = writer->paths.count - (uint32_t)count + 1;
 
 	COLUMN(batch, node_callers, space, count);
 	COLUMN(batch, node_mappings, space, count);
 	COLUMN(batch, node_offsets, space, count);
 	for (uint32_t i = 0; i < count; i++) {
-		uint32_t number = writer->nodes_sent + 1 + i;
-		const struct trie_node *node = trie_node(&writer->nodes, number);
+const struct new_node *node = &writer->new_nodes.items[i];
 
-		batch->node_callers[i] = node->parent ? number - node->parent : 0;
-		batch->node_mappings[i] = node->tag;
-		batch->node_offsets[i] = node->value;
+batch->node_callers[i] = node->caller ? first + i - node->caller : 0;
+batch->node_mappings[i] = node->mapping;
+batch->node_offsets[i] = node->offset;
 	}
 }
 
@@ -141,7 +144,7 @@ static bool losses_have_changed(const struct segment_writer *writer)
 static void send_batch(struct segment_writer *writer)
 {
 	Perfd__Batch batch = PERFD__BATCH__INIT;
-	size_t new_nodes = trie_count(&writer->nodes) - writer->nodes_sent;
+	size_t new_nodes = writer->new_nodes.count;
 	bool has_losses = losses_have_changed(writer);
 
 	if (!writer->rows.count && (!has_losses || writer->sink->is_full(writer->sink)))
@@ -171,7 +174,7 @@ void segment_writer_begin(struct segment_writer *writer)
 	Perfd__SegmentHead *head = &writer->head;
 
 	send_batch(writer);
-	trie_clear(&writer->nodes);
+	path_table_clear(&writer->paths);
 	clear_batch(writer);
 	map_deinit(&writer->mapping_numbers);
 	writer->thread_count = 0;
@@ -188,7 +191,7 @@ void segment_writer_begin(struct segment_writer *writer)
 void segment_writer_flush(struct segment_writer *writer)
 {
 	size_t entries =
-		trie_count(&writer->nodes) + writer->mapping_numbers.count + writer->thread_count;
+		writer->paths.count + writer->mapping_numbers.count + writer->thread_count;
 
 	if (entries > SEGMENT_ENTRIES_MAX || writer->segment_is_due ||
 	    (entries && !writer->is_ageless &&
@@ -198,14 +201,9 @@ void segment_writer_flush(struct segment_writer *writer)
 		send_batch(writer);
 }
 
-static ProtobufCBinaryData copy_bytes(const void *data, size_t size)
-{
-	return (ProtobufCBinaryData){ size, size ? xmemdup(data, size) : NULL };
-}
-
 static ProtobufCBinaryData copy_text(const char *text)
 {
-	return copy_bytes(text, strlen(text));
+	return wire_copy_bytes(text, strlen(text));
 }
 
 uint32_t segment_writer_thread(struct segment_writer *writer, struct thread *thread)
@@ -227,7 +225,6 @@ uint32_t segment_writer_thread(struct segment_writer *writer, struct thread *thr
 		message.cgroup = copy_text(process_state(process)->cgroup);
 	vec_push(&writer->new_threads, xmemdup(&message, sizeof message));
 	state->stated_in = writer->serial;
-	state->last_stack.count = 0;
 	return state->number = ++writer->thread_count;
 }
 
@@ -263,7 +260,7 @@ static void state_file(struct segment_writer *writer, struct code_file *file)
 	message.id = file->id;
 	message.kind = file->kind;
 	message.path = copy_text(path);
-	message.build_id = copy_bytes(identity->build_id.bytes, identity->build_id.size);
+	message.build_id = wire_copy_bytes(identity->build_id.bytes, identity->build_id.size);
 	if (identity->elf) {
 		describe_elf(file, &message);
 	} else if (identity->problem && file->kind != PERFD__FILE__KIND__KIND_ANONYMOUS) {
@@ -306,15 +303,6 @@ static uint32_t mapping_number(struct segment_writer *writer, const struct mappi
 	return number;
 }
 
-uint32_t segment_writer_frame(struct segment_writer *writer, uint32_t caller,
-			      const struct mapping *mapping, uint64_t address)
-{
-	if (UNLIKELY(!mapping))
-		return trie_add(&writer->nodes, caller, 0, address);
-	return trie_add(&writer->nodes, caller, mapping_number(writer, mapping),
-			address - mapping->start);
-}
-
 static bool is_identified(struct segment_writer *writer, const struct process *process,
 			  const struct mapping *mapping)
 {
@@ -322,39 +310,82 @@ static bool is_identified(struct segment_writer *writer, const struct process *p
 	       file_table_identify(writer->files, process->pid, mapping);
 }
 
-bool segment_writer_user_stack(struct segment_writer *writer, struct thread *thread,
-			       const struct unwind_frame *frames, size_t depth, bool must_succeed,
-			       uint32_t *node)
+/* Returns the paths that the frames make below `path`, from the outermost. */
+static const uint64_t *hash_prefixes(struct segment_writer *writer, uint64_t path,
+				     const struct unwind_frame *frames, size_t depth)
 {
-	struct thread_state *state = thread_state(thread);
-	uint64_t version = thread->process->space.version;
-	size_t known =
-		state->last_stack_version == version ? MIN(state->last_stack.count, depth) : 0;
-	size_t level = 0;
+	const struct mapping *mapping = NULL;
+	uint64_t place = writer->seed;
 
-	vec_reserve(&state->last_stack, depth);
+	vec_reserve(&writer->prefixes, depth);
 
-	struct known_frame *last = state->last_stack.items;
+	uint64_t *prefix = writer->prefixes.items;
 
-	while (level < known && last[level].address == frames[depth - 1 - level].address)
-		level++;
-	state->last_stack_version = version;
-	*node = level ? last[level - 1].node : 0;
-	for (; level < depth; level++) {
-		const struct unwind_frame *frame = &frames[depth - 1 - level];
-		const struct mapping *mapping = frame->mapping;
-
-		if (mapping && !is_identified(writer, thread->process, mapping)) {
-			state->last_stack_version = UINT64_MAX;
-			if (!must_succeed)
-				return false;
-			mapping = NULL;
+	for (const struct unwind_frame *frame = frames + depth; frame-- > frames;) {
+		if (frame->mapping != mapping) {
+			mapping = frame->mapping;
+			place = mapping ? hash_pair(writer->seed, mapping->id) : writer->seed;
 		}
-		*node = segment_writer_frame(writer, *node, mapping, frame->address);
-		last[level] = (struct known_frame){ frame->address, *node };
+		*prefix++ = path = path_extend(path, place, frame->address);
 	}
-	state->last_stack.count = depth;
+	return writer->prefixes.items;
+}
+
+static uint32_t add_node(struct segment_writer *writer, uint32_t caller, uint64_t path,
+			 const struct unwind_frame *frame)
+{
+	const struct mapping *mapping = frame->mapping;
+	struct new_node node = { caller, mapping ? mapping_number(writer, mapping) : 0,
+				 frame->address - (mapping ? mapping->start : 0) };
+
+	vec_push(&writer->new_nodes, node);
+	return path_table_add(&writer->paths, path);
+}
+
+static bool add_frames(struct segment_writer *writer, const struct process *process,
+		       const struct unwind_frame *frames, size_t depth, struct stack_node *node)
+{
+	const uint64_t *prefixes = hash_prefixes(writer, node->path, frames, depth);
+	const struct mapping *identified = NULL;
+	uint32_t number = 0;
+	size_t known = depth;
+
+	/* A new stack mostly differs from an old one in its last few frames. */
+	for (size_t i = 1; i <= MIN(depth, LIKELY_NEW_FRAMES); i++)
+		path_table_prefetch(&writer->paths, prefixes[depth - i]);
+	while (known && !(number = path_table_find(&writer->paths, prefixes[known - 1])))
+		known--;
+	if (!known)
+		number = node->number;
+	for (size_t level = known; level < depth; level++) {
+		const struct unwind_frame *frame = &frames[depth - 1 - level];
+
+		if (frame->mapping && frame->mapping != identified &&
+		    !is_identified(writer, process, frame->mapping))
+			return false;
+		identified = frame->mapping;
+		number = add_node(writer, number, prefixes[level], frame);
+	}
+	*node = (struct stack_node){ depth ? prefixes[depth - 1] : node->path, number };
 	return true;
+}
+
+bool segment_writer_frames(struct segment_writer *writer, const struct process *process,
+			   const struct unwind_frame *frames, size_t depth, bool must_succeed,
+			   struct stack_node *node)
+{
+	if (LIKELY(add_frames(writer, process, frames, depth, node)))
+		return true;
+	if (!must_succeed)
+		return false;
+
+	AUTO_FREE struct unwind_frame *kept = xmemdup(frames, depth * sizeof *frames);
+
+	for (size_t i = 0; i < depth; i++) {
+		if (kept[i].mapping && !is_identified(writer, process, kept[i].mapping))
+			kept[i].mapping = NULL;
+	}
+	return add_frames(writer, process, kept, depth, node);
 }
 
 bool segment_writer_all_mappings(struct segment_writer *writer, struct process *process,
@@ -399,6 +430,6 @@ void segment_writer_add_row(struct segment_writer *writer, struct row row, Perfd
 	writer->samples += row.kind == PERFD__ROW_KIND__ROW_KIND_SAMPLE;
 	if (UNLIKELY(writer->rows.count >= BATCH_ROWS_MAX ||
 		     writer->side_bytes >= BATCH_SIDE_BYTES_MAX ||
-		     trie_count(&writer->nodes) - writer->nodes_sent >= BATCH_NODES_MAX))
+		     writer->new_nodes.count >= BATCH_NODES_MAX))
 		segment_writer_flush(writer);
 }

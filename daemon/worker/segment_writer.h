@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "common/base/trie.h"
 #include "daemon/worker/file_table.h"
+#include "daemon/worker/path_table.h"
 #include "daemon/worker/sink.h"
 #include "daemon/worker/task_state.h"
 
@@ -18,6 +18,7 @@ struct segment_writer {
 	int32_t clock;
 	Perfd__Losses losses;
 	uint64_t samples;
+	uint64_t seed; /* Random, so that no program can make its paths collide with others. */
 	bool is_ageless; /* No segment ends for its age alone. */
 	bool segment_is_due; /* Set this to have the next flush begin one. */
 
@@ -25,8 +26,7 @@ struct segment_writer {
 	uint64_t serial; /* Its sequence number plus one; 0 before the first. */
 	uint64_t began_at;
 	Perfd__Losses losses_sent;
-	struct trie nodes;
-	uint32_t nodes_sent;
+	struct path_table paths;
 	struct map mapping_numbers;
 	uint32_t thread_count;
 
@@ -36,8 +36,23 @@ struct segment_writer {
 	VEC(Perfd__Thread *) new_threads;
 	VEC(Perfd__Detail *) details;
 	size_t side_bytes; /* Roughly, of those four. */
+	VEC(struct new_node) new_nodes;
 	VEC(struct row) rows;
 	uint64_t last_time;
+
+	u64_vec prefixes; /* Scratch: the paths of one stack, from its root. */
+};
+
+struct new_node {
+	uint32_t caller;
+	uint32_t mapping;
+	uint64_t offset;
+};
+
+/* Zeroed, it stands for no frames at all. */
+struct stack_node {
+	uint64_t path;
+	uint32_t number;
 };
 
 struct row {
@@ -62,15 +77,12 @@ void segment_writer_flush(struct segment_writer *writer);
 
 uint32_t segment_writer_thread(struct segment_writer *writer, struct thread *thread);
 /*
- * Interns user frames, given leaf first. Fails while a frame's file is being identified, unless
- * `must_succeed`: such a frame then has no mapping.
+ * Moves `node` down by these frames, given leaf first. Fails while a frame's file is being
+ * identified, unless `must_succeed`: such a frame then has no mapping.
  */
-bool segment_writer_user_stack(struct segment_writer *writer, struct thread *thread,
-			       const struct unwind_frame *frames, size_t depth, bool must_succeed,
-			       uint32_t *node);
-/* Adds a frame whose file, if any, is identified. */
-uint32_t segment_writer_frame(struct segment_writer *writer, uint32_t caller,
-			      const struct mapping *mapping, uint64_t address);
+bool segment_writer_frames(struct segment_writer *writer, const struct process *process,
+			   const struct unwind_frame *frames, size_t depth, bool must_succeed,
+			   struct stack_node *node);
 /* Lists the process's mappings in the detail, unless the client has them. Fails as above. */
 bool segment_writer_all_mappings(struct segment_writer *writer, struct process *process,
 				 bool must_succeed, Perfd__Detail *detail);

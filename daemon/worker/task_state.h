@@ -37,11 +37,6 @@ struct process_state {
 	uint64_t mappings_stated_version;
 };
 
-struct known_frame {
-	uint64_t address;
-	uint32_t node;
-};
-
 struct thread_state {
 	bool is_target;
 	bool has_exited;
@@ -63,8 +58,6 @@ struct thread_state {
 	/* The segment writer's. */
 	uint64_t stated_in;
 	uint32_t number;
-	VEC(struct known_frame) last_stack; /* From the root; the next one mostly shares it. */
-	uint64_t last_stack_version;
 };
 
 static inline struct process_state *process_state(struct process *process)

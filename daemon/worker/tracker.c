@@ -22,7 +22,6 @@ static void free_thread_state(void *extra)
 
 	map_deinit(&state->sources);
 	vec_deinit(&state->counters);
-	vec_deinit(&state->last_stack);
 	deep_stack_free(state->deep);
 	free(state);
 }
