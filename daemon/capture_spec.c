@@ -1,9 +1,46 @@
 #include "daemon/capture_spec.h"
 
+#include "common/base/clock.h"
 #include "common/unwind/unwinder.h"
 
 /* With these in every event, the records in a ring keep their id and time in the same places. */
 #define COMMON_FIELDS (SAMPLE_IDENTIFIER | SAMPLE_IP | SAMPLE_TID | SAMPLE_TIME | SAMPLE_CPU)
+
+enum { UNKNOWN_RATE = 16000 };
+
+static bool is_clock(const struct event_spec *event)
+{
+	return event->type == PERF_TYPE_SOFTWARE && event->config[0] <= PERF_COUNT_SW_TASK_CLOCK;
+}
+
+uint64_t capture_rate(const struct capture_spec *spec)
+{
+	uint64_t rate = 0;
+
+	for (uint32_t i = 0; i < spec->event_count; i++) {
+		const struct event_spec *event = &spec->events[i];
+
+		if (event->frequency)
+			rate += event->frequency;
+		else if (event->period)
+			rate += is_clock(event) ? NS_PER_SECOND / event->period : UNKNOWN_RATE;
+	}
+	return rate;
+}
+
+bool capture_rate_is_known(const struct capture_spec *spec)
+{
+	for (uint32_t i = 0; i < spec->event_count; i++) {
+		const struct event_spec *event = &spec->events[i];
+		bool is_steady =
+			is_clock(event) || (event->frequency && event->type == PERF_TYPE_HARDWARE &&
+					    event->config[0] == PERF_COUNT_HW_CPU_CYCLES);
+
+		if (event_is_sampled(event) && !is_steady)
+			return false;
+	}
+	return true;
+}
 
 struct perf_event_attr dummy_attr(void)
 {
@@ -82,8 +119,7 @@ static struct perf_event_attr sampling_attr(const struct capture_spec *spec, uin
 		attr.read_format = READ_GROUP;
 	}
 	/* An idle CPU's clock is no cost of any program, and would be most of the samples. */
-	attr.exclude_idle = spec->per_cpu && event->type == PERF_TYPE_SOFTWARE &&
-			    event->config[0] <= PERF_COUNT_SW_TASK_CLOCK;
+	attr.exclude_idle = spec->per_cpu && is_clock(event);
 	ask_for_stacks(spec, &attr);
 	return attr;
 }

@@ -108,6 +108,10 @@ static inline bool event_is_sampled(const struct event_spec *event)
 	return event->frequency || event->period;
 }
 
+/* Samples a second on a busy CPU. Unless that is known, it is a guess, and bursts can pass it. */
+uint64_t capture_rate(const struct capture_spec *spec);
+bool capture_rate_is_known(const struct capture_spec *spec);
+
 /* Every event starts disabled. A slot is an event's index, or one of the EVENT_ constants. */
 struct perf_event_attr capture_attr(const struct capture_spec *spec, uint32_t slot);
 struct record_layout capture_layout(const struct capture_spec *spec, uint32_t slot);

@@ -44,6 +44,7 @@ daemon_sources = files(
   'worker/attach.c',
   'worker/backlog.c',
   'worker/capture.c',
+  'worker/capture_plan.c',
   'worker/command_output.c',
   'worker/counts.c',
   'worker/deep_stack.c',

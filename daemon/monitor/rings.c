@@ -7,7 +7,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "common/base/clock.h"
 #include "common/base/io.h"
 #include "daemon/monitor/calls.h"
 
@@ -17,7 +16,7 @@ enum {
 	RING_SAMPLES_USUAL = 64,
 	RING_HOLDS_MS = 15,
 	SAMPLE_SIZE_WITHOUT_STACK = 1024,
-	UNKNOWN_RATE = 16000,
+	WORKER_WAIT_MS = 20,
 };
 
 #define STACK_COPY_MIN (8 * KIB)
@@ -27,39 +26,43 @@ enum {
 #define RING_SIZE_MAX (1024 * MIB)
 #define RING_SIZE_MAX_FOR_OWN (4 * MIB)
 #define RINGS_TOTAL_MAX (512 * MIB)
+#define RINGS_TOTAL_SPARE (8 * MIB)
 #define SIDE_BAND_RING_SIZE (128 * KIB)
 
-static uint64_t expected_rate(const struct capture_spec *spec)
+static uint64_t sample_size(const struct capture_spec *spec)
 {
-	uint64_t rate = 0;
-
-	for (uint32_t i = 0; i < spec->event_count; i++) {
-		const struct event_spec *event = &spec->events[i];
-		bool is_clock = event->type == PERF_TYPE_SOFTWARE &&
-				event->config[0] <= PERF_COUNT_SW_TASK_CLOCK;
-
-		if (event->frequency)
-			rate += event->frequency;
-		else if (event->period)
-			rate += is_clock ? NS_PER_SECOND / event->period : UNKNOWN_RATE;
-	}
-	return rate;
+	if (spec->stack_mode != STACK_MODE_COPY)
+		return SAMPLE_SIZE_WITHOUT_STACK;
+	return MIN(SAMPLE_SIZE_WITHOUT_STACK +
+			   (spec->stack_size ? spec->stack_size : STACK_COPY_MAX),
+		   64 * KIB);
 }
 
 static size_t wanted_size(const struct monitor *monitor)
 {
-	const struct capture_spec *spec = monitor->spec;
-	uint64_t rate = expected_rate(spec), each = SAMPLE_SIZE_WITHOUT_STACK;
-	uint64_t samples = MAX(rate * RING_HOLDS_MS / 1000,
-			       MIN(MAX(rate / 4, RING_SAMPLES_MIN), RING_SAMPLES_USUAL));
+	uint64_t rate = capture_rate(monitor->spec), each = sample_size(monitor->spec);
+	uint64_t needed = MAX(rate * RING_HOLDS_MS / 1000,
+			      MIN(MAX(rate / 4, RING_SAMPLES_MIN), RING_SAMPLES_USUAL));
+	uint64_t cpus = monitor->facts.cpu_count;
 	size_t size = RING_SIZE_USUAL_MIN;
 
-	if (spec->stack_mode == STACK_MODE_COPY)
-		each = MIN(each + (spec->stack_size ? spec->stack_size : STACK_COPY_MAX), 64 * KIB);
-	while (size < samples * each && size < RING_SIZE_USUAL_MAX &&
-	       size * 2 * monitor->facts.cpu_count <= RINGS_TOTAL_MAX)
+	while (size < needed * each && size < RING_SIZE_USUAL_MAX &&
+	       size * 2 * cpus <= RINGS_TOTAL_MAX)
+		size *= 2;
+	/* A wake-up drains every ring, so it is on few CPUs that wake-ups are most of the cost. */
+	while (size < MIN(rate, RING_SAMPLES_USUAL) * each && size * 2 * cpus <= RINGS_TOTAL_SPARE)
 		size *= 2;
 	return size;
+}
+
+/* As late as leaves the worker time to be scheduled, between a half and three quarters full. */
+static size_t wake_level(const struct capture_spec *spec)
+{
+	uint64_t spare = capture_rate(spec) * WORKER_WAIT_MS / 1000 * sample_size(spec);
+
+	if (!capture_rate_is_known(spec))
+		return spec->ring_size / 2;
+	return spec->ring_size - (size_t)MIN(MAX(spare, spec->ring_size / 4), spec->ring_size / 2);
 }
 
 static bool create(const struct capture_spec *spec, uint32_t cpu, size_t size, size_t wake_at,
@@ -111,8 +114,8 @@ static bool create_all(struct monitor *monitor)
 
 		/* Side-band records wake the worker one by one, while their process still lives. */
 		bool made = create(spec, cpu, spec->side_band_ring_size, 1, &rings.side_band) &&
-			    (!is_sampled || create(spec, cpu, spec->ring_size, spec->ring_size / 2,
-						   &rings.samples));
+			    (!is_sampled ||
+			     create(spec, cpu, spec->ring_size, wake_level(spec), &rings.samples));
 
 		vec_push(&monitor->rings, rings);
 		if (!made)

@@ -34,6 +34,8 @@ bool capture_send_counts(struct capture *capture, uint32_t request_id, struct er
 
 /* Whether it has not yet begun to end. */
 bool capture_is_running(const struct capture *capture);
+/* Takes all that the rings hold, and does what is due, so that the capture need not wake itself. */
+void capture_drain(struct capture *capture);
 /* Takes the rates at which the monitor now opens events. The next head will state them. */
 void capture_take_rates(struct capture *capture, const struct capture_spec *spec);
 

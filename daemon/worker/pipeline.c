@@ -8,6 +8,66 @@
 /* About how long a CPU may take between stamping a record and publishing it. */
 #define WATERMARK_LAG_NS (100 * NS_PER_US)
 
+static bool samples_kernel(const struct capture_spec *spec)
+{
+	for (uint32_t i = 0; i < spec->event_count; i++) {
+		if (!spec->events[i].exclude_kernel)
+			return true;
+	}
+	return false;
+}
+
+static void init_sampling(struct pipeline *pipeline, struct capture_plan *plan,
+			  const struct pipeline_owner *owner)
+{
+	const struct capture_spec *spec = &plan->spec;
+
+	pipeline->sampler = (struct sampler){ spec, plan->start->unwinder, &pipeline->tracker,
+					      &pipeline->writer, &pipeline->kernel };
+	sampler_init(&pipeline->sampler);
+	pipeline->tracker.jit = jit_new(owner->base, &pipeline->files, owner->sink,
+					spec->clock == CLOCK_PERF ? CLOCK_MONOTONIC : spec->clock,
+					NS_PER_SECOND / MAX(capture_rate(spec), 1));
+	if (samples_kernel(spec))
+		kernel_space_load(&pipeline->kernel, &pipeline->files, &plan->facts);
+	capture_plan_describe(plan, &pipeline->kernel, &pipeline->writer.head);
+	pipeline->writer.seed = hash_bytes(plan->id, sizeof plan->id);
+}
+
+bool pipeline_init(struct pipeline *pipeline, struct capture_plan *plan,
+		   const struct pipeline_owner *owner, struct error *err)
+{
+	const struct capture_spec *spec = &plan->spec;
+	struct file_table *files = &pipeline->files;
+
+	pipeline->start = plan->start;
+	pipeline->spec = spec;
+	pipeline->events =
+		(struct event_set){ owner->monitor, spec, &plan->facts, &pipeline->rings };
+	pipeline->selection.picks_targets = spec->per_cpu && (spec->target_kind == TARGET_TASKS ||
+							      spec->target_kind == TARGET_SEARCH);
+	pipeline->writer = (struct segment_writer){ owner->sink, files, PERFD__SEGMENT_HEAD__INIT,
+						    spec->clock, PERFD__LOSSES__INIT };
+	*files = (struct file_table){ owner->monitor, .processes = &pipeline->tracker.table,
+				      .now = monotonic_ns() };
+	tracker_init(&pipeline->tracker, files, spec);
+	if (!(files->opener = job_queue_new(owner->base, "perfd-opener", owner->jobs_done,
+					    owner->context, err)) ||
+	    !(files->loader = job_queue_new(owner->base, "perfd-loader", owner->jobs_done,
+					    owner->context, err)))
+		return false;
+	if (!spec->counting)
+		init_sampling(pipeline, plan, owner);
+	return true;
+}
+
+void pipeline_stop_jobs(struct pipeline *pipeline)
+{
+	job_queue_stop(pipeline->files.loader);
+	job_queue_free(pipeline->files.opener);
+	job_queue_free(pipeline->files.loader);
+}
+
 void pipeline_deinit(struct pipeline *pipeline)
 {
 	struct jit *jit = pipeline->tracker.jit;
@@ -311,7 +371,8 @@ void pipeline_drain(struct pipeline *pipeline, bool all)
 
 	pipeline->sampler.joiner.round++;
 	rings_drain(&pipeline->rings,
-		    has_watermark ? clock_ns(clock) - WATERMARK_LAG_NS : UINT64_MAX, &(struct ring_reader){ on_record, on_sample_ahead, pipeline });
+		    has_watermark ? clock_ns(clock) - WATERMARK_LAG_NS : UINT64_MAX,
+		    &(struct ring_reader){ on_record, on_sample_ahead, pipeline });
 	if (pipeline->rings.side_band_was_full)
 		submit(pipeline, &(struct item){ .record = { { RECORD_LOST } } });
 }

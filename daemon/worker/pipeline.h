@@ -5,6 +5,7 @@
 #pragma once
 
 #include "daemon/worker/backlog.h"
+#include "daemon/worker/capture_plan.h"
 #include "daemon/worker/event_set.h"
 #include "daemon/worker/sampler.h"
 #include "daemon/worker/selection.h"
@@ -28,6 +29,19 @@ struct pipeline {
 	bool saw_exit; /* For the owner to clear. */
 };
 
+struct pipeline_owner {
+	struct event_base *base;
+	struct monitor_client *monitor;
+	struct sink *sink;
+	void (*jobs_done)(void *context);
+	void *context;
+};
+
+/* The selection and the rings are the owner's to set up. Deinit it even if this fails. */
+bool pipeline_init(struct pipeline *pipeline, struct capture_plan *plan,
+		   const struct pipeline_owner *owner, struct error *err);
+/* Before anything that a job may use is freed. */
+void pipeline_stop_jobs(struct pipeline *pipeline);
 void pipeline_deinit(struct pipeline *pipeline);
 
 /* Takes records from the rings. Without `all`, the very latest are left for the next time. */

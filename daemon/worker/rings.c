@@ -32,7 +32,8 @@ static bool ring_map(struct ring *ring, size_t size)
 		return false;
 	ring->control = (struct perf_event_mmap_page *)mapping;
 	ring->data = mapping + page;
-	return mmap(mapping, page + size, access, MAP_SHARED | MAP_FIXED, ring->fd, 0) != MAP_FAILED;
+	return mmap(mapping, page + size, access, MAP_SHARED | MAP_FIXED, ring->fd, 0) !=
+	       MAP_FAILED;
 }
 
 bool rings_open(struct rings *rings, struct monitor_client *monitor,
@@ -58,7 +59,8 @@ bool rings_open(struct rings *rings, struct monitor_client *monitor,
 
 			if (!ring_map(ring, i == 0 ? spec->side_band_ring_size : spec->ring_size))
 				return error_errno(err, "cannot map the ring of CPU %u", cpu);
-			ring->wake = event_new(base, ring->fd, EV_READ | EV_PERSIST | EV_ET, wake, context);
+			ring->wake = event_new(base, ring->fd, EV_READ | EV_PERSIST | EV_ET, wake,
+					       context);
 			if (!ring->wake || event_add(ring->wake, NULL) < 0)
 				return error_set(err, "cannot wait for the ring of CPU %u", cpu);
 		}
@@ -80,11 +82,11 @@ void rings_deinit(struct rings *rings)
 	VEC_FOR_EACH (ring, &rings->list) {
 		if (ring->control)
 			munmap(ring->control, mapping_size(ring));
-close_fd(&ring->fd);
+		close_fd(&ring->fd);
 	}
 	vec_deinit(&rings->list);
 	vec_deinit(&rings->heap);
-	}
+}
 
 int rings_output_fd(const struct rings *rings, uint32_t cpu, bool side_band)
 {
@@ -142,7 +144,8 @@ static uint64_t latest_time(const struct ring *ring)
 }
 
 /* Another core has just written the next record: have it on its way while this one is unwound. */
-static inline void prefetch_record(const struct ring *ring, uint64_t position, size_t size, const struct ring_reader *reader)
+static inline void prefetch_record(const struct ring *ring, uint64_t position, size_t size,
+				   const struct ring_reader *reader)
 {
 	uint64_t ip;
 
@@ -157,7 +160,8 @@ static inline void prefetch_record(const struct ring *ring, uint64_t position, s
 
 /*
  * Makes a record whole where it lies, by copying the `wrapped` bytes at the ring's start past its
- * end. Most of a sample with a stack copy is room that the kernel left unused. Its last word says so.
+ * end. Most of a sample with a stack copy is room that the kernel left unused. Its last word says
+ * so.
  */
 static void unwrap(const struct rings *rings, struct ring *ring, struct record_header header,
 		   size_t wrapped)
@@ -174,7 +178,8 @@ static void unwrap(const struct rings *rings, struct ring *ring, struct record_h
 	memcpy(end + last_word, ring->data + last_word, sizeof used);
 }
 
-static inline void take_record(struct rings *rings, struct ring *ring, const struct ring_reader *reader)
+static inline void take_record(struct rings *rings, struct ring *ring,
+			       const struct ring_reader *reader)
 {
 	struct record_header header = header_at(ring, ring->tail);
 	const uint8_t *record = at(ring, ring->tail);
@@ -183,15 +188,16 @@ static inline void take_record(struct rings *rings, struct ring *ring, const str
 	if (UNLIKELY(!is_sound(ring, ring->tail, header))) {
 		/* The reader counts what it cannot parse. */
 		reader->take(reader->context, ring, (struct record_header){ RECORD_SAMPLE },
-			cursor_make(NULL, 0));
+			     cursor_make(NULL, 0));
 		ring->tail = ring->head;
 		return;
 	}
 	if (ring->tail + header.size < ring->head)
 		prefetch_record(ring, ring->tail + header.size, header.size, reader);
-	if (UNLIKELY(header.size > before_end)) unwrap(rings, ring, header, header.size - before_end);
+	if (UNLIKELY(header.size > before_end))
+		unwrap(rings, ring, header, header.size - before_end);
 	reader->take(reader->context, ring, header,
-		cursor_make(record + RECORD_HEADER_SIZE, header.size - RECORD_HEADER_SIZE));
+		     cursor_make(record + RECORD_HEADER_SIZE, header.size - RECORD_HEADER_SIZE));
 	ring->tail += header.size;
 }
 

@@ -11,7 +11,8 @@ struct ring {
 	bool is_side_band;
 	struct event *wake;
 	struct perf_event_mmap_page *control;
-	uint8_t *data; /* Private memory follows it, for the rest of a record that runs over its end. */
+	uint8_t *data; /* Private memory follows it, for the rest of a record that runs over its
+			  end. */
 	size_t size;
 	uint64_t head; /* As it was when this drain began. */
 	uint64_t tail;
@@ -26,7 +27,7 @@ struct rings {
 	bool side_band_was_full;
 };
 
-/* `wake` is called when a sample ring is half full, and for each side-band record. */
+/* `wake` is called when a sample ring is filling up, and for each side-band record. */
 bool rings_open(struct rings *rings, struct monitor_client *monitor,
 		const struct capture_spec *spec, const struct device_facts *facts,
 		struct event_base *base, event_callback_fn wake, void *context, struct error *err);

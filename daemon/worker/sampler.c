@@ -6,9 +6,9 @@ enum { KERNEL_DEPTH_MAX = 512, REMAPPINGS_MAX = 64 };
 
 /* A sample's frames, leaf first. */
 struct stack {
-struct unwind_result user;
-size_t kernel_depth;
-struct unwind_frame kernel[KERNEL_DEPTH_MAX];
+	struct unwind_result user;
+	size_t kernel_depth;
+	struct unwind_frame kernel[KERNEL_DEPTH_MAX];
 };
 
 static void unwind(void *context, const struct unwind_request *request,

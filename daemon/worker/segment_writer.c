@@ -41,8 +41,8 @@ void segment_writer_deinit(struct segment_writer *writer)
 	vec_deinit(&writer->details);
 	vec_deinit(&writer->rows);
 	vec_deinit(&writer->new_nodes);
-vec_deinit(&writer->prefixes);
-path_table_deinit(&writer->paths);
+	vec_deinit(&writer->prefixes);
+	path_table_deinit(&writer->paths);
 	map_deinit(&writer->mapping_numbers);
 }
 
@@ -70,17 +70,17 @@ static void *take_column(uint8_t **space, size_t count, size_t item_size)
 static void fill_nodes(const struct segment_writer *writer, Perfd__Batch *batch, uint8_t **space)
 {
 	size_t count = writer->new_nodes.count;
-uint32_t first = writer->paths.count - (uint32_t)count + 1;
+	uint32_t first = writer->paths.count - (uint32_t)count + 1;
 
 	COLUMN(batch, node_callers, space, count);
 	COLUMN(batch, node_mappings, space, count);
 	COLUMN(batch, node_offsets, space, count);
 	for (uint32_t i = 0; i < count; i++) {
-const struct new_node *node = &writer->new_nodes.items[i];
+		const struct new_node *node = &writer->new_nodes.items[i];
 
-batch->node_callers[i] = node->caller ? first + i - node->caller : 0;
-batch->node_mappings[i] = node->mapping;
-batch->node_offsets[i] = node->offset;
+		batch->node_callers[i] = node->caller ? first + i - node->caller : 0;
+		batch->node_mappings[i] = node->mapping;
+		batch->node_offsets[i] = node->offset;
 	}
 }
 
@@ -190,8 +190,7 @@ void segment_writer_begin(struct segment_writer *writer)
 
 void segment_writer_flush(struct segment_writer *writer)
 {
-	size_t entries =
-		writer->paths.count + writer->mapping_numbers.count + writer->thread_count;
+	size_t entries = writer->paths.count + writer->mapping_numbers.count + writer->thread_count;
 
 	if (entries > SEGMENT_ENTRIES_MAX || writer->segment_is_due ||
 	    (entries && !writer->is_ageless &&

@@ -6,6 +6,8 @@
 
 #define RUNTIMES_MAX 1024
 #define ACTIVE_FOR_NS (2 * NS_PER_SECOND)
+/* At most so many samples can get the name of the function that was replaced just before. */
+#define SAMPLES_PER_POLL 10
 #define CODE_SIZE_MAX (256 * KIB)
 
 struct jit {
@@ -14,6 +16,7 @@ struct jit {
 	clockid_t clock;
 	uint64_t clock_offset; /* The samples' clock less CLOCK_MONOTONIC. */
 	struct event *timer;
+	uint64_t poll_ns;
 	struct map runtimes; /* By generation. */
 	struct descriptor_finder finder;
 	struct jit_memory memory;
@@ -135,15 +138,17 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
 	if (ended)
 		jit_runtime_free(map_remove(&jit->runtimes, ended->generation));
 	if (jit->runtimes.count)
-		timer_set(jit->timer, busy || ended ? JIT_POLL_NS : ACTIVE_FOR_NS);
+		timer_set(jit->timer, ended ? JIT_POLL_NS : busy ? jit->poll_ns : ACTIVE_FOR_NS);
 }
 
 struct jit *jit_new(struct event_base *base, struct file_table *files, struct sink *sink,
-		    clockid_t clock)
+		    clockid_t clock, uint64_t sample_interval_ns)
 {
 	struct jit *jit = NEW(struct jit);
 
 	*jit = (struct jit){ .files = files, .sink = sink, .clock = clock, .finder = { files } };
+	jit->poll_ns =
+		MIN(MAX(SAMPLES_PER_POLL * sample_interval_ns, JIT_POLL_NS), ACTIVE_FOR_NS / 2);
 	jit->timer = timer_new(base, on_timer, jit);
 	compare_clocks(jit);
 	return jit;

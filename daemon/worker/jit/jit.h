@@ -16,7 +16,7 @@ struct jit;
 
 /* `clock` is that of the samples. The sink gets notices, and names that came too late. */
 struct jit *jit_new(struct event_base *base, struct file_table *files, struct sink *sink,
-		    clockid_t clock);
+		    clockid_t clock, uint64_t sample_interval_ns);
 /*
  * After the last sample: reads the sources once more, and sends the late names. Returns false
  * while that needs a job to be done, unless `must_succeed`.

@@ -89,7 +89,7 @@ static void on_cut_timer(evutil_socket_t fd, short what, void *context)
 	run->cut_at = time;
 	if (!run->is_cutting) {
 		run->is_cutting = true;
-		pipeline_drain(pipeline, true);
+		capture_drain(run->capture);
 		pipeline_add_step(pipeline, time, cut, run);
 	}
 	if (run->cut_at - run->tidied_at >= TIDY_INTERVAL_NS) {
