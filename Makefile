@@ -40,7 +40,7 @@ format:
 	@.ci/install lint
 	@git ls-files -co --exclude-standard '*.c' '*.h' '*.cc' | xargs clang-format -i
 
-bench: all
+bench: test-programs
 	@.ci/install test
 	@$(PYTHON) -m tests.bench $(BENCH_OPTIONS)
 

@@ -4,6 +4,7 @@ cmocka = dependency('cmocka')
 program_sources = [
   'tools/compare_rules.c',
   'tools/compare_unwinders.c',
+  'tools/replay_rings.c',
   'tools/symbolize.c',
 
   'unit/test_base.c',
@@ -11,6 +12,7 @@ program_sources = [
   'unit/test_elf.c',
   'unit/test_jit.c',
   'unit/test_live.c',
+  'unit/test_lookups.c',
   'unit/test_perfdata.c',
   'unit/test_privilege.c',
   'unit/test_records.c',

@@ -1,6 +1,5 @@
 """What a detached capture costs: at its default rate on a busy machine, and in a soak."""
 import os
-import re
 import statistics
 import subprocess
 import threading
@@ -9,7 +8,7 @@ from collections import namedtuple
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from tests.bench.measure import print_table
+from tests.bench.measure import cpu_seconds_of, memory_mb, print_table
 from tests.harness import PYTHON, WORKLOADS, folded, listening, matching, started, workload
 from tests.system.capturing import (BUILD_ID_FLAG, Device, another_build, capture_processes,
                                     size_of)
@@ -30,17 +29,6 @@ def capturing(*options, rate):
         device.capture("delete", "bench")
 
 
-def cpu_seconds(pids):
-    stats = (path for pid in pids for path in Path(f"/proc/{pid}/task").glob("*/schedstat"))
-    return sum(int(path.read_text().split()[0]) for path in stats) / 1e9
-
-
-def memory_mb(pids):
-    """Proportional set sizes, in which the rings that two processes map count once."""
-    rollups = (Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in pids)
-    return sum(int(re.search(r"^Pss: +(\d+)", text, re.M)[1]) for text in rollups) / 1024
-
-
 def busy_seconds():
     user, nice, system, _, _, irq, softirq = map(int, Path("/proc/stat").read_text().split()[1:8])
     return (user + nice + system + irq + softirq) / os.sysconf("SC_CLK_TCK")
@@ -48,6 +36,10 @@ def busy_seconds():
 
 def segment_bytes():
     return sum(path.stat().st_size for path in Path("state/bench").glob("*.seg"))
+
+
+def totals(pids):
+    return cpu_seconds_of(pids), busy_seconds(), segment_bytes()
 
 
 def steady(targets):
@@ -58,10 +50,9 @@ def steady(targets):
                                         2 * STEADY_SECONDS))
         device, pids = stack.enter_context(capturing("-a", rate=None))
         time.sleep(WARM_UP_SECONDS)
-        before = cpu_seconds(pids), busy_seconds(), segment_bytes()
+        before = totals(pids)
         time.sleep(STEADY_SECONDS)
-        cpu, busy, stored = (now - then for now, then
-                             in zip((cpu_seconds(pids), busy_seconds(), segment_bytes()), before))
+        cpu, busy, stored = (now - then for now, then in zip(totals(pids), before))
         memory, listed = memory_mb(pids), device.listed("bench")
     print(f"-a at {listed['frequency']} Hz for {STEADY_SECONDS} s, with a Python interpreter on "
           f"each of {cores} cores: {listed['samples']} samples, {listed['lost']} lost")

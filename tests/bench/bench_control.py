@@ -1,10 +1,11 @@
 """How long a recording takes to start, to pause and to stop, once symbols are cached."""
 import signal
+import statistics
 import time
 from collections import namedtuple
 
 from tests.bench.measure import median_of, print_table
-from tests.harness import PERFC, PYTHON, WORKLOADS, started, workload
+from tests.harness import PERFC, PYTHON, WORKLOADS, perfc, started, workload
 
 Delays = namedtuple("Delays", "start pause stop")
 
@@ -34,12 +35,23 @@ def measure(target, *options, prefix=()):
         return Delays(start, pause, milliseconds_of(stop))
 
 
+def milliseconds_to_first_sample(*target):
+    began = time.monotonic()
+    perfc("record", "-e", "cpu-clock", "--clockid", "monotonic", "--duration", 0.2, *target)
+    return 1000 * (float(perfc("script", "-F", "time").stdout.split()[0].rstrip(":")) - began)
+
+
 def main(options, targets):
     results = {}
-    with started(PYTHON, WORKLOADS / "interp.py", 10 * (options.runs + 1)) as target:
+    interpreter = PYTHON, WORKLOADS / "interp.py", 10 * (options.runs + 1)
+    with started(*interpreter) as target:
         measure(target)
         for name, flags in ("on the CPU", []), ("--trace-offcpu", ["--trace-offcpu"]):
             results[name] = median_of([measure(target, *flags) for _ in range(options.runs)])
+        for how, words in ("attached", ["-p", target.pid]), ("launched", ["--", *interpreter]):
+            first = statistics.median(milliseconds_to_first_sample(*words)
+                                      for _ in range(options.runs))
+            targets.at_most(f"ms from the command to the first sample, {how}", first, 50)
     print_table(["CPython, ms", *Delays._fields],
                 [[name, *delays] for name, delays in results.items()])
     for name, delays in results.items():

@@ -4,43 +4,27 @@ Each profiler is pinned to one CPU, and attaches to a workload that is pinned to
 """
 import json
 import os
-import re
 import signal
 from collections import namedtuple
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from subprocess import TimeoutExpired
 
-from tests.bench.measure import cost_of, median_of, print_table
+from tests.bench.measure import (cost_of, daemon_processes, median_of, memory_mb, pinned,
+                                 print_table)
 from tests.harness import (PERFC, PYTHON, WORKLOADS, children_of, cpu_seconds, listening, run,
                            started, wait_for, workload)
 
 RATE, SECONDS = 4000, 10
-TIMES_CHEAPER = {"perf record + script": 12, "simpleperf": 10, "samply": 2.5}
+TIMES_CHEAPER = {"perf record + script": 20, "simpleperf": 15, "samply": 4}
 MEMORY_MB, WIRE_BYTES = 20, 20
+COMPILE = "g++"
 
 Result = namedtuple("Result", "us_per_sample memory_mb bytes_per_sample samples lost")
 
 
-def pinned(which):
-    return "taskset", "-c", str(sorted(os.sched_getaffinity(0))[which])
-
-
-def result(cpu, memory_mb, size, samples, lost=0):
-    return Result(cpu * 1e6 / samples, memory_mb, size / samples, samples, lost)
-
-
-def memory_mb(listener):
-    """The processes' shares of their resident pages, and the rings, which those leave out."""
-    total, rings = 0, {}
-    for pid in [listener, *children_of(listener, recursive=True)]:
-        for area in re.split(r"\n(?=[0-9a-f]+-)", Path(f"/proc/{pid}/smaps").read_text()):
-            size, share = (int(re.search(rf"\n{key}: +(\d+)", area)[1]) for key in ("Size", "Pss"))
-            if "[perf_event]" in area:
-                rings[pid] = rings.get(pid, 0) + size
-            else:
-                total += share
-    return (total + max(rings.values(), default=0)) / 1024
+def result(cpu, memory, size, samples, lost=0):
+    return Result(cpu * 1e6 / samples, memory, size / samples, samples, lost)
 
 
 def perfd(pid, *options):
@@ -52,7 +36,7 @@ def perfd(pid, *options):
                      *options) as client:
             while client.poll() is None:
                 with suppress(OSError, TypeError):
-                    peak = max(peak, memory_mb(daemon.process.pid))
+                    peak = max(peak, memory_mb(daemon_processes(daemon.process.pid)))
                 with suppress(TimeoutExpired):
                     client.wait(timeout=1)
             assert client.returncode == 0, client.stderr.read()
@@ -60,8 +44,8 @@ def perfd(pid, *options):
         daemon.process.send_signal(signal.SIGTERM)
         _, daemon.process.returncode, usage = os.wait4(daemon.process.pid, 0)
     summary = json.loads(Path("summary.json").read_text())
-    return result(usage.ru_utime + usage.ru_stime, peak, summary["wire_bytes"], summary["samples"],
-                  summary["lost"])
+    return result(usage.ru_utime + usage.ru_stime, peak, summary["wire_bytes"],
+                  summary["samples"] + summary["losses"]["filtered"], summary["lost"])
 
 
 def perf(pid):
@@ -109,6 +93,7 @@ def sysctls_kept():
 def profilers(options):
     found = {"perfd": perfd,
              "perfd --unwinder libunwind": lambda pid: perfd(pid, "--unwinder", "libunwind"),
+             "perfd, draining only": lambda pid: perfd(pid, "--exclude-pid", pid),
              "perfd --call-graph none": lambda pid: perfd(pid, "--call-graph", "none"),
              "perf record + script": perf}
     if options.simpleperf:
@@ -121,14 +106,19 @@ def profilers(options):
 
 
 def measure(profiler, command):
-    with started(*pinned(-1), *command) as target, sysctls_kept():
-        wait_for(lambda: cpu_seconds(target.pid) > 0.2)
-        return profiler(target.pid)
+    """The target is the command's last descendant: for a compiler's driver, the compiler."""
+    with started(*pinned(-1), *command) as process, sysctls_kept():
+        def busy_target():
+            target = [process.pid, *children_of(process.pid, recursive=True)][-1]
+            return cpu_seconds(target) > 0.2 and target
+
+        return profiler(wait_for(busy_target))
 
 
 def main(options, targets):
     workloads = {"ladder": [workload("ladder.c"), 10 * SECONDS],
-                 "CPython": [PYTHON, WORKLOADS / "interp.py", 10 * SECONDS]}
+                 "CPython": [PYTHON, WORKLOADS / "interp.py", 10 * SECONDS],
+                 COMPILE: ["g++", "-O2", "-S", "-o", os.devnull, WORKLOADS / "templates.cc"]}
     chosen = profilers(options)
     for name, command in workloads.items():
         # In turns, so that a noisy spell falls on all alike.
@@ -138,9 +128,13 @@ def main(options, targets):
         print_table([name, "CPU µs/sample", "MB", "bytes/sample", "samples"],
                     [[tool, *figures[:4]] for tool, figures in results.items()])
         ours = results["perfd"]
-        for peer in TIMES_CHEAPER.keys() & results.keys():
-            targets.at_least(f"{name}: times cheaper than {peer}",
-                             results[peer].us_per_sample / ours.us_per_sample, TIMES_CHEAPER[peer])
+        targets.at_most(f"{name}: samples lost", sum(each["perfd"].lost for each in runs), 0)
+        ratios = {peer: results[peer].us_per_sample / ours.us_per_sample
+                  for peer in TIMES_CHEAPER if peer in results}
+        if name == COMPILE:
+            print("times cheaper than", ", ".join(f"{peer}: {ratios[peer]:.1f}" for peer in ratios))
+            continue
+        for peer, ratio in ratios.items():
+            targets.at_least(f"{name}: times cheaper than {peer}", ratio, TIMES_CHEAPER[peer])
         targets.at_most(f"{name}: MB of memory", ours.memory_mb, MEMORY_MB)
         targets.at_most(f"{name}: bytes a sample on the wire", ours.bytes_per_sample, WIRE_BYTES)
-        targets.at_most(f"{name}: samples lost", sum(each["perfd"].lost for each in runs), 0)

@@ -1,10 +1,14 @@
 """What the parts of the benchmark share: costs, tables and targets."""
 import os
+import re
 import statistics
 import subprocess
 import tempfile
 import time
 from collections import namedtuple
+from pathlib import Path
+
+from tests.harness import children_of
 
 Cost = namedtuple("Cost", "cpu_seconds wall_seconds peak_mb")
 
@@ -22,6 +26,33 @@ def cost_of(*command):
         messages.seek(0)
         assert process.returncode == 0, f"{command}: {messages.read().decode(errors='replace')}"
         return Cost(usage.ru_utime + usage.ru_stime, wall, int(peak.read()) / 1024)
+
+
+def pinned(which):
+    return "taskset", "-c", str(sorted(os.sched_getaffinity(0))[which])
+
+
+def daemon_processes(listener):
+    return [listener, *children_of(listener, recursive=True)]
+
+
+def cpu_seconds_of(pids):
+    """Of all their threads."""
+    stats = (path for pid in pids for path in Path(f"/proc/{pid}/task").glob("*/schedstat"))
+    return sum(int(path.read_text().split()[0]) for path in stats) / 1e9
+
+
+def memory_mb(pids):
+    """The processes' shares of their resident pages, and the rings, which those leave out."""
+    total, rings = 0, {}
+    for pid in pids:
+        for area in re.split(r"\n(?=[0-9a-f]+-)", Path(f"/proc/{pid}/smaps").read_text()):
+            size, share = (int(re.search(rf"\n{key}: +(\d+)", area)[1]) for key in ("Size", "Pss"))
+            if "[perf_event]" in area:
+                rings[pid] = rings.get(pid, 0) + size
+            else:
+                total += share
+    return (total + max(rings.values(), default=0)) / 1024
 
 
 def median_of(results):
