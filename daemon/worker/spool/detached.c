@@ -87,7 +87,7 @@ static void on_cut_timer(evutil_socket_t fd, short what, void *context)
 	if (!capture_is_running(run->capture))
 		return;
 	run->cut_at = time;
-	if (!run->is_cutting) {
+	if (store_watch_clock(&run->store, time) || !run->is_cutting) {
 		run->is_cutting = true;
 		capture_drain(run->capture);
 		pipeline_add_step(pipeline, time, cut, run);

@@ -14,6 +14,7 @@
 #define CLOCK_STEP_MIN_NS ((int64_t)NS_PER_MS)
 
 enum { SEGMENTS_PER_LIMIT = 16, QUEUED_WRITES_MAX = 4096, CLOCK_READINGS_MAX = 8 };
+enum { CLOCK_STEPS_MAX = 64 };
 
 struct piece_job {
 	struct job job;
@@ -141,7 +142,7 @@ static void begin_segment(struct store *store, const Perfd__SegmentHead *origina
 	store->size = store->keeper.bytes_kept = 0;
 	store->write.opens_segment = true;
 	store->frequency = head.events[0]->frequency;
-	store->wall_offset = read_wall_offset(store->wall_offset);
+	store->wall_offset = store->next_wall_offset;
 	wire_encoder_deinit(&store->encoder);
 	store->encoder = (struct wire_encoder){ 0 };
 	wire_encoder_compress(&store->encoder);
@@ -230,6 +231,7 @@ bool store_init(struct store *store, struct event_base *base, struct monitor_cli
 	const struct store_owner *owner = &store->owner;
 
 	store->sink = (struct sink){ send_reply, is_full };
+	store->next_wall_offset = read_wall_offset(0);
 	store->disk = (struct disk){ monitor, .fd = -1 };
 	store->keeper = (struct keeper){ monitor, .max_size = store->definition->max_size };
 	store->queue = job_queue_new(base, "perfd-spool", owner->progress, owner->context, err);
@@ -246,6 +248,7 @@ void store_deinit(struct store *store)
 	close_fd(&store->disk.fd);
 	wire_encoder_deinit(&store->encoder);
 	bytes_deinit(&store->stream);
+	vec_deinit(&store->clock_steps);
 	free(store->kernel_name);
 }
 
@@ -257,7 +260,33 @@ static bool segment_is_due(const struct store *store)
 	return store->pipeline->writer.segment_is_due || store->size >= segment_size_max(store) ||
 	       store->totals.time - store->at_segment.time >= age_max ||
 	       store->keeper.bytes_kept >= 2 * definition->max_size / SEGMENTS_PER_LIMIT ||
-	       read_wall_offset(store->wall_offset) != store->wall_offset;
+	       store->next_wall_offset != store->wall_offset;
+}
+
+bool store_watch_clock(struct store *store, uint64_t time)
+{
+	size_t count = store->clock_steps.count;
+	int64_t known =
+		count ? store->clock_steps.items[count - 1].wall_offset : store->next_wall_offset;
+	struct clock_step step = { time, read_wall_offset(known) };
+
+	if (step.wall_offset == known || count == CLOCK_STEPS_MAX)
+		return false;
+	vec_push(&store->clock_steps, step);
+	return true;
+}
+
+static void pass_clock_steps(struct store *store, uint64_t time)
+{
+	size_t ahead = 0;
+
+	VEC_FOR_EACH (step, &store->clock_steps) {
+		if (step->time <= time)
+			store->next_wall_offset = step->wall_offset;
+		else
+			store->clock_steps.items[ahead++] = *step;
+	}
+	store->clock_steps.count = ahead;
 }
 
 void store_cut(struct store *store, uint64_t time, bool is_urgent)
@@ -269,6 +298,7 @@ void store_cut(struct store *store, uint64_t time, bool is_urgent)
 		return;
 	segment_writer_flush(writer);
 	store->totals.time = MAX(store->totals.time, time);
+	pass_clock_steps(store, time);
 	if (segment_is_due(store)) {
 		segment_writer_begin(writer);
 		/* After a step of the clock, a reader waits for a time in the new segment. */

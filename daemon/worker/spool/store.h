@@ -27,6 +27,12 @@ struct store_totals {
 	uint64_t cpu_ns;
 };
 
+/* From `time` on, the wall clock is that far ahead of the samples' clock. */
+struct clock_step {
+	uint64_t time;
+	int64_t wall_offset;
+};
+
 struct store {
 	struct sink sink;
 	struct store_owner owner;
@@ -39,7 +45,9 @@ struct store {
 	size_t queued_writes;
 	size_t queued_bytes;
 	uint64_t monitor_cpu_ns;
-	int64_t wall_offset;
+	int64_t wall_offset; /* The segment's. */
+	int64_t next_wall_offset;
+	VEC(struct clock_step) clock_steps; /* Those that the stream has not come to yet. */
 	char *kernel_name;
 	uint64_t kept_modules_hash;
 
@@ -63,6 +71,11 @@ bool store_init(struct store *store, struct event_base *base, struct monitor_cli
 /* Before the capture is freed. */
 void store_deinit(struct store *store);
 
+/*
+ * Returns whether the wall clock has been stepped, in which case a cut at `time` must follow. That
+ * may wait behind samples for seconds, so it cannot read the clock itself.
+ */
+bool store_watch_clock(struct store *store, uint64_t time);
 /*
  * Stores the stream so far, which has all samples up to `time`, and begins a new segment if that is
  * due. A piece without samples is written only now and then, unless `is_urgent`.
