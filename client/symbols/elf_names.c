@@ -5,6 +5,7 @@
 
 #include "common/base/text.h"
 #include "common/elf/debug_info.h"
+#include "common/elf/go_functions.h"
 #include "common/elf/tables.h"
 
 #define SEARCH_TABLE_LIMIT (64 * MIB)
@@ -166,8 +167,31 @@ static void add_functions(void *context, const struct elf_file *elf, struct elf_
 	adopt_names(table, &symbols->names);
 }
 
+static void add_go_functions(struct symbol_table *table, const struct binary *binary)
+{
+	AUTO(go_functions_deinit) struct go_functions functions = { 0 };
+	AUTO(bytes_deinit) struct bytes names = { 0 };
+	size_t base = table->names.size;
+	struct go_function function;
+
+	if (!go_functions_open(&functions, binary->elf, &binary->source) ||
+	    !go_functions_load_part(&functions, GO_PART_NAMES, &names) ||
+	    names.size >= UINT32_MAX - base)
+		return;
+	for (uint64_t i = 0; i < functions.count; i++) {
+		if (go_functions_get(&functions, i, &function) && function.name < names.size)
+			symbol_table_add(table,
+					 (struct symbol_entry){ function.address, function.size,
+								(uint32_t)(base + function.name),
+								RANK_NAMED });
+	}
+	adopt_names(table, &names);
+}
+
 bool elf_names_read(struct symbol_table *table, const struct binary *binary, struct error *err)
 {
+	if (!binary_has_section(binary, ".symtab"))
+		add_go_functions(table, binary);
 	return visit_tables(binary, add_functions, table, err);
 }
 

@@ -5,8 +5,8 @@
 #include "client/symbols/symbol_table.h"
 
 /*
- * Adds those of .symtab, .dynsym and .gnu_debugdata. The table is left unsettled,
- * with all aliases. Fails if a table is there but cannot be read.
+ * Adds those of .symtab, .dynsym and .gnu_debugdata, and those of a stripped Go program. The table
+ * is left unsettled, with all aliases. Fails if a table is there but cannot be read.
  */
 bool elf_names_read(struct symbol_table *table, const struct binary *binary, struct error *err);
 

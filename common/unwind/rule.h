@@ -52,6 +52,7 @@ struct rule {
 	enum rule_kind kind;
 	unsigned flags;
 	unsigned return_register;
+	bool sets_fp; /* It points at where the caller's is saved, though the CFA counts from sp. */
 	struct rule_row row;
 	struct cursor expressions; /* Borrowed from the image. */
 };

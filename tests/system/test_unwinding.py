@@ -126,16 +126,26 @@ def test_plt_stub_and_code_before_main(linker):
     assert_stacks(stacks, ";hot$", "^[^;]*;([^;]+;){2,4}before_main;work;hot$")
 
 
-@pytest.mark.parametrize("stripped", [False, True])
-def test_go(stripped):
-    run("go", "build", "-o", "chain", *(["-ldflags=-s -w"] if stripped else []),
-        WORKLOADS / "unwinding/chain.go",
-        env={**os.environ, "GOCACHE": str(BUILD / "workloads/go"), "CGO_ENABLED": "0"})
-    stacks = profile("./chain", complete=0.9)
-    if not stripped:
-        for callers in r"runtime\.main;main\.main", r"main\.main\.\w+;main\.worker":
-            assert_stacks(stacks, callers + r".*;main\.hot$",
-                          rf"^[^;]*;runtime\.goexit[^;]*;{callers};main\.work;main\.hot$", 20)
+def go_build(name, *flags, cgo):
+    run("go", "build", *flags, WORKLOADS / f"unwinding/{name}.go",
+        env={**os.environ, "GOCACHE": str(BUILD / "workloads/go"), "CGO_ENABLED": str(int(cgo))})
+    return f"./{name}"
+
+
+@pytest.mark.parametrize("flags", [[], ["-ldflags=-s -w"]], ids=["plain", "stripped"])
+def test_go(flags):
+    stacks = profile(go_build("chain", *flags, cgo=False), complete=0.9)
+    for callers in r"runtime\.main;main\.main", r"main\.main\.\w+;main\.worker":
+        assert_stacks(stacks, callers + r".*;main\.hot$",
+                      rf"^[^;]*;runtime\.goexit[^;]*;{callers};main\.work;main\.hot$", 20)
+
+
+def test_go_linked_as_c_is():
+    """The table has lost its section, and the start of the code is left to a relocation."""
+    # Given to the compiler too, -buildmode would have it compile the whole runtime.
+    flags = "-ldflags=-s -w -buildmode=pie -linkmode=external -extldflags=-fuse-ld=lld"
+    assert_stacks(profile(go_build("chain", flags, cgo=True), complete=0.9), r";main\.hot$",
+                  r"^[^;]*;runtime\.goexit;[^;]+;main\.\w+;main\.work;main\.hot$")
 
 
 @pytest.mark.parametrize("command", [
