@@ -72,6 +72,7 @@ daemon_sources = files(
   'worker/start_request.c',
   'worker/target_watch.c',
   'worker/tracker.c',
+  'worker/tracker_surveys.c',
   'worker/worker.c',
 
   'worker/jit/announcement.c',

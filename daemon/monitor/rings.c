@@ -26,7 +26,7 @@ enum {
 #define RING_SIZE_MAX (1024 * MIB)
 #define RING_SIZE_MAX_FOR_OWN (4 * MIB)
 #define RINGS_TOTAL_MAX (512 * MIB)
-#define RINGS_TOTAL_SPARE (8 * MIB)
+#define RINGS_TOTAL_SPARE (4 * MIB)
 #define SIDE_BAND_RING_SIZE (128 * KIB)
 
 static uint64_t sample_size(const struct capture_spec *spec)

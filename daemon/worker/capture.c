@@ -246,9 +246,12 @@ static void on_jobs_done(void *context)
 	struct capture *capture = context;
 	struct pipeline *pipeline = &capture->pipeline;
 
-	/* A survey of sleepers must be held against every record from before it ended. */
-	if (capture->sleepers.surveys.count && capture->phase == PHASE_RUNNING)
-		pipeline_drain(pipeline, true);
+	/* What was read in /proc must be held against every record from before the reading ended.
+	 */
+	if ((capture->sleepers.surveys.count && capture->phase == PHASE_RUNNING) ||
+	    (pipeline->tracker.unchecked.count && capture->phase != PHASE_ENDED))
+		pipeline_drain(pipeline, capture->sleepers.surveys.count > 0);
+	tracker_take_surveys(&pipeline->tracker);
 	pipeline_resume(pipeline);
 	end_if_targets_have_gone(capture);
 	if (capture->phase == PHASE_RUNNING &&

@@ -267,6 +267,7 @@ static inline void submit(struct pipeline *pipeline, const struct item *item)
 			mapped_object_unref(&item->file->code.object);
 		return;
 	}
+	tracker_foresee(&pipeline->tracker, &item->record);
 	backlog_push(&pipeline->backlog, item);
 	if (pipeline->backlog.size > BACKLOG_SIZE_MAX)
 		pipeline_resume(pipeline);

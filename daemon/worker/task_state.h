@@ -19,6 +19,8 @@ struct process_state {
 	bool threads_suspect;
 	bool facts_known;
 	bool surveying;
+	bool will_exec; /* The record of that is waiting, and /proc shows the next program already.
+			 */
 	unsigned renames; /* A survey from before the latest one is out of date. */
 	uint64_t surveyed_at;
 	/* Until it execs, a child has the mappings of this ancestor, which may outlive it. */
@@ -72,4 +74,18 @@ static inline struct thread_state *thread_state(struct thread *thread)
 	if (UNLIKELY(!thread->extra))
 		thread->extra = NEW(struct thread_state);
 	return thread->extra;
+}
+
+/* Whatever was made of a thread's names must be made again. */
+static inline void thread_note_renamed(struct thread *thread)
+{
+	thread_state(thread)->stated_in = 0;
+	thread_state(thread)->filter_verdict = VERDICT_UNKNOWN;
+}
+
+static inline void process_note_changed(struct process *process)
+{
+	process_state(process)->name_verdict = VERDICT_UNKNOWN;
+	for (struct thread *thread = process->threads; thread; thread = thread->next)
+		thread_note_renamed(thread);
 }

@@ -14,8 +14,10 @@ struct tracker {
 	const struct capture_spec *spec;
 	struct jit *jit; /* NULL in a capture that takes no samples. */
 	bool has_suspects;
-	u32_vec exited; /* Samples may still follow a thread's exit, so it is kept a little longer.
-			 */
+	/* Samples may still follow a thread's exit, so it is kept a little longer. */
+	u32_vec exited;
+	/* Maps that have been read, and may be those of an exec whose record is still in a ring. */
+	VEC(struct survey *) unchecked;
 };
 
 void tracker_init(struct tracker *tracker, struct file_table *files,
@@ -24,6 +26,8 @@ void tracker_deinit(struct tracker *tracker);
 
 /* Follows a FORK, COMM, EXIT or MMAP2 record; the last comes with its file. */
 void tracker_apply(struct tracker *tracker, const struct record *record, struct code_file *file);
+/* For a record that has to wait before it is applied. */
+void tracker_foresee(struct tracker *tracker, const struct record *record);
 void tracker_note_lost_records(struct tracker *tracker);
 void tracker_note_exit(struct tracker *tracker, struct thread *thread);
 /* Forgets the threads and processes that exited a while ago. */
@@ -33,6 +37,9 @@ enum survey_part { SURVEY_FACTS = 1, SURVEY_MAPS = 2 };
 
 /* Whether those parts are known, or cannot be. If not, a survey is now under way. */
 bool tracker_knows(struct tracker *tracker, struct process *process, unsigned parts);
+/* Drain the rings first. */
+void tracker_take_surveys(struct tracker *tracker);
+void tracker_drop_surveys(struct tracker *tracker);
 /* Surveys a target while waiting, and opens its files early. */
 void tracker_survey_now(struct tracker *tracker, struct process *process);
 /*

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.harness import (PERFD, assert_stacks, children_of, folded, run, start_ready, wait_for,
-                           workload)
+from tests.harness import (PERFD, assert_stacks, children_of, folded, matching, run, start_ready,
+                           wait_for, workload)
 from tests.system.client import FAULTS, Client, Refused
 from tests.system.recording import LEAN, ended, lean, start_recording
 
@@ -113,6 +113,19 @@ def test_system_wide_covers_old_and_new_processes(spawn):
     ended(recording)
     for name in old, new:
         assert_stacks(folded(), f"^{name};.*hot$", CHAIN, at_least=20)
+
+
+@pytest.mark.root
+def test_samples_from_before_an_exec_do_not_get_the_next_program_s_names(spawn):
+    old, new = (workload("process/turncoat.c", "-no-pie", f"-DNAME={name}")
+                for name in ("old_code", "new_code"))
+    target = start_ready(spawn, old, new)
+    recording = start_recording(spawn, LEAN, "-a", "--include-pid", target.pid)
+    print(file=target.stdin, flush=True)
+    assert target.stdout.readline() == "ready\n"
+    recording.stdin.close()
+    ended(recording)
+    assert folded() and not matching(folded(), "new_code")
 
 
 @pytest.mark.root

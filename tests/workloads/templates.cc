@@ -20,15 +20,15 @@ template <int N> struct Item {
 
 template <int N> size_t shuffle(const std::vector<std::string> &names)
 {
-	std::vector<Item<N> > items;
-	std::map<Item<N>, std::shared_ptr<Item<N> > > sorted;
-	std::unordered_map<int, std::function<Item<N>()> > makers;
+	std::vector<Item<N>> items;
+	std::map<Item<N>, std::shared_ptr<Item<N>>> sorted;
+	std::unordered_map<int, std::function<Item<N>()>> makers;
 
 	for (const auto &name : names)
 		items.push_back({ name, static_cast<int>(name.size()) });
 	std::stable_sort(items.begin(), items.end());
 	for (const auto &item : items) {
-		sorted[item] = std::make_shared<Item<N> >(item);
+		sorted[item] = std::make_shared<Item<N>>(item);
 		makers[item.rank] = [item] { return item; };
 	}
 	return sorted.size() + makers.size();
