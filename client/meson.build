@@ -66,6 +66,7 @@ client_sources = files(
   'fleet/pages.c',
   'fleet/push.c',
   'fleet/pyroscope.c',
+  'fleet/reader_pool.c',
   'fleet/secret.c',
   'fleet/series.c',
   'fleet/server.c',
@@ -96,7 +97,9 @@ client_sources = files(
   'link/transport_ssh.c',
   'link/transport_tls.c',
 
+  'live/live_profile.c',
   'live/stack_tally.c',
+  'live/stream_namer.c',
 
   'perfdata/contents.c',
   'perfdata/decompress.c',

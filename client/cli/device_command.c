@@ -143,6 +143,14 @@ int device_options(const struct invocation *invocation, struct transport_options
 						      fail_usage(invocation, "%s", err.text);
 }
 
+int device_and_target_options(const struct invocation *invocation, struct transport_options *where,
+			      struct target_options *target)
+{
+	if (invocation->operands.count)
+		target->command = invocation->operands.items;
+	return device_options(invocation, where);
+}
+
 int device_connect(const struct invocation *invocation, struct link **link)
 {
 	struct transport_options where;

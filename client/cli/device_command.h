@@ -4,13 +4,17 @@
 #include "client/cli/command.h"
 #include "client/link/link.h"
 #include "client/record/listener.h"
+#include "client/record/target.h"
 
 /* Prints notices, and passes on the output of a command that the daemon launched. */
 extern const struct capture_listener console_listener;
 
 /* Returns an exit code, and has said why if that is not EXIT_DONE. */
 int device_options(const struct invocation *invocation, struct transport_options *where);
-/* The same, and connects. */
+/* The same, and makes the operands the target's command. */
+int device_and_target_options(const struct invocation *invocation, struct transport_options *where,
+			      struct target_options *target);
+/* As device_options(), and connects. */
 int device_connect(const struct invocation *invocation, struct link **link);
 
 /* Finds out before a capture, not after it, that a result has nowhere to go. Takes NULL and "-". */

@@ -5,6 +5,7 @@
 
 #include "client/cli/device_command.h"
 #include "client/fleet/series.h"
+#include "client/fleet/window.h"
 
 #define FIELD(name) offsetof(struct push_options, name)
 
@@ -33,7 +34,9 @@ static const struct option_spec label_specs[] = {
 	{ 0 },
 };
 
-static const struct option_spec progress_specs[] = {
+static const struct option_spec profile_specs[] = {
+	{ "--event", "NAME", option_string, FIELD(event),
+	  "another of the capture's events, or 'wall' for time on and off the CPU (default: its first)" },
 	{ "--interval", "TIME", option_duration, FIELD(interval_ns),
 	  "the time that each profile covers (default: 15s)" },
 	{ "--state-file", "FILE", option_string, FIELD(state_file),
@@ -47,8 +50,8 @@ static const struct option_spec progress_specs[] = {
 static const struct option_group groups[] = {
 	{ "Server", server_specs, 0 },
 	{ "Labels", label_specs, 0 },
-	{ "Progress", progress_specs, 0 },
-	{ "Symbols", symbol_option_specs, FIELD(symbols) },
+	{ "Profiles", profile_specs, 0 },
+	FLEET_PROFILE_GROUPS(FIELD(profile)),
 	{ 0 },
 };
 

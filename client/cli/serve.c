@@ -2,6 +2,7 @@
 #include "client/cli/device_command.h"
 #include "client/fleet/secret.h"
 #include "client/fleet/server.h"
+#include "client/fleet/window.h"
 #include "common/base/text.h"
 
 #define DEFAULT_HOST "127.0.0.1"
@@ -31,7 +32,7 @@ static const struct option_spec specs[] = {
 
 static const struct option_group groups[] = {
 	{ "Server", specs, 0 },
-	{ "Symbols", symbol_option_specs, FIELD(server.symbols) },
+	FLEET_PROFILE_GROUPS(FIELD(server.profile)),
 	{ 0 },
 };
 
@@ -45,6 +46,8 @@ static bool check_options(struct options *options, struct error *err)
 	if (!options->no_token && options->server.access.hosts.count)
 		return error_set(err,
 				 "--allow-host is for --no-token; with a token, any name works");
+	if (!profile_options_check(&options->server.profile, err))
+		return false;
 	return address_parse(address, &options->server.address, err) ||
 	       error_set(err, "--http: '%s' is not HOST:PORT or :PORT", http);
 }
@@ -79,7 +82,7 @@ static int run(void *parsed, const struct invocation *invocation)
 {
 	struct options *options = parsed;
 	struct transport_options where;
-	struct symbolizer *trial;
+	struct live_profile *trial;
 	struct server *server;
 	struct error err;
 	AUTO_FREE char *token = NULL;
@@ -92,9 +95,9 @@ static int run(void *parsed, const struct invocation *invocation)
 	if (!check_options(options, &err))
 		return fail_usage(invocation, "%s", err.text);
 	if ((!options->no_token && !(token = obtain_token(options->token_file, &err))) ||
-	    !(trial = symbolizer_new(&options->server.symbols, &err)))
+	    !(trial = live_profile_new(&options->server.profile, &(struct live_owner){ 0 }, &err)))
 		return fail(&err);
-	symbolizer_free(trial);
+	live_profile_free(trial);
 	options->server.capture = invocation->operands.count ? invocation->operands.items[0] : NULL;
 	options->server.access.token = token;
 	vec_push(&options->server.access.hosts, options->server.address.name);

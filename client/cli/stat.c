@@ -246,12 +246,10 @@ static int stat_run(void *parsed, const struct invocation *invocation)
 	struct counter counter = { options, .out = -1 };
 	struct transport_options where;
 	struct error err;
-	int code = device_options(invocation, &where);
+	int code = device_and_target_options(invocation, &where, &options->target);
 
 	if (code != EXIT_DONE)
 		return code;
-	if (invocation->operands.count)
-		options->target.command = invocation->operands.items;
 	if (!check_options(options, where.device, &err))
 		return fail_usage(invocation, "%s", err.text);
 	code = count(&counter, &where);

@@ -22,7 +22,9 @@ struct top {
 	struct terminal terminal;
 	struct screen_size size;
 	int signal_fd;
-	bool is_paused;
+	size_t event; /* The one that is shown. */
+	bool has_fault;
+	struct error fault;
 	bool is_stale;
 	bool has_quit;
 	char *notice;
@@ -40,11 +42,13 @@ static const struct option_spec view_specs[] = {
 static const struct option_group groups[] = {
 	{ "Target", target_option_specs, FIELD(target) },
 	{ "View", view_specs, 0 },
-	{ "Event", event_option_specs, FIELD(events) },
+	{ "Events", event_option_specs, FIELD(events) },
 	{ NULL, event_sampling_option_specs, FIELD(events) },
 	{ "Sampling", sampling_option_specs, FIELD(sampling) },
 	{ "Filters, applied on the device", sampling_filter_option_specs, FIELD(sampling) },
-	{ "Symbols", symbol_option_specs, FIELD(symbols) },
+	{ "Filters, applied here", live_stack_filter_specs, FIELD(profile.filter) },
+	{ "Symbols", symbol_option_specs, FIELD(profile.symbols) },
+	{ NULL, naming_option_specs, FIELD(profile.naming) },
 	{ 0 },
 };
 
@@ -62,18 +66,24 @@ static void take_notice(void *context, const char *message)
 	top->is_stale = true;
 }
 
+static const struct heat *shown_heat(const struct top *top)
+{
+	return &top->watch.events.items[top->event].heat;
+}
+
 static void draw(struct top *top)
 {
 	const struct watch *watch = &top->watch;
 	AUTO(bytes_deinit) struct bytes lines = { 0 };
 	AUTO_FREE char *title = xasprintf(
-		"%s%s on %s: %" PRIu64 " samples/s, %" PRIu64 " in all, %" PRIu64 " lost%s",
-		top->is_paused ? "PAUSED  " : "", watch->capture.events.events.items[0]->name,
+		"%s%s%s on %s: %" PRIu64 " samples/s, %" PRIu64 " in all, %" PRIu64 " lost%s",
+		watch->is_paused ? "PAUSED  " : "", watch->events.items[top->event].tally.event,
+		watch->events.count > 1 ? " (e: next event)" : "",
 		link_device(watch->capture.link)->hostname, watch->samples_per_second,
-		watch->samples, stack_tally_lost(watch->tally),
+		watch->samples, live_profile_lost(watch->profile),
 		watch->awaited.count ? ", fetching files" : "");
 
-	view_draw(&top->view, &watch->heat, title,
+	view_draw(&top->view, shown_heat(top), title,
 		  monotonic_ns() < top->notice_until_ns ? top->notice : NULL, top->size, &lines);
 	terminal_show(&top->terminal, &lines);
 	top->is_stale = false;
@@ -83,12 +93,8 @@ static void toggle_pause(struct top *top)
 {
 	struct error err;
 
-	if (!live_capture_set_paused(&top->watch.capture, !top->is_paused, &err)) {
+	if (!watch_set_paused(&top->watch, !top->watch.is_paused, &err))
 		take_notice(top, err.text);
-		return;
-	}
-	top->is_paused = !top->is_paused;
-	top->watch.updated_ns = monotonic_ns();
 }
 
 static void suspend(struct top *top)
@@ -109,13 +115,15 @@ static void read_keys(struct top *top)
 		else if (key == 'p' || key == ' ')
 			toggle_pause(top);
 		else if (key == 'z')
-			heat_deinit(&top->watch.heat);
+			watch_forget(&top->watch);
+		else if (key == 'e')
+			top->event = (top->event + 1) % top->watch.events.count;
 		else if (key == KEY_CONTROL('Z'))
 			suspend(top);
 		else if (key == KEY_CONTROL('L'))
 			terminal_invalidate(&top->terminal);
 		else
-			view_press(&top->view, &top->watch.heat, key);
+			view_press(&top->view, shown_heat(top), key);
 	}
 }
 
@@ -128,8 +136,8 @@ static void refresh(struct top *top)
 		terminal_invalidate(&top->terminal);
 		top->is_stale = true;
 	}
-	if (!top->is_paused && watch_is_due(&top->watch)) {
-		watch_update(&top->watch);
+	if (watch_is_due(&top->watch)) {
+		top->has_fault = !watch_update(&top->watch, &top->fault);
 		top->is_stale = true;
 	}
 	if (top->is_stale)
@@ -140,7 +148,8 @@ static void follow(struct top *top)
 {
 	struct live_capture *capture = &top->watch.capture;
 
-	while (!top->has_quit && !interrupts_count() && !capture->is_disconnected &&
+	while (!top->has_quit && !top->has_fault && !interrupts_count() &&
+	       !capture->is_disconnected &&
 	       (!capture->has_ended || fetcher_is_busy(&top->watch.fetcher))) {
 		struct pollfd fds[2 + LINK_POLL_FDS] = { { top->terminal.input, POLLIN },
 							 { top->signal_fd, POLLIN } };
@@ -182,8 +191,9 @@ static int conclude(struct top *top)
 	AUTO(bytes_deinit) struct bytes lines = { 0 };
 	int exit_code;
 
-	watch_update(&top->watch);
-	view_summarize(&top->watch.heat, (struct screen_size){ top->size.columns, SUMMARY_ROWS },
+	if (top->has_fault || (!capture->has_fault && !watch_update(&top->watch, &top->fault)))
+		return fail(&top->fault);
+	view_summarize(shown_heat(top), (struct screen_size){ top->size.columns, SUMMARY_ROWS },
 		       &lines);
 	write_full(STDOUT_FILENO, lines.data, lines.size);
 	if (top->has_quit || interrupts_count())
@@ -226,7 +236,8 @@ static bool check_options(const struct watch_options *options, const char *devic
 		return error_set(err, "--interval must lie between 100ms and 1m");
 	if (options->sampling.no_unwind)
 		return error_set(err, "--no-unwind keeps stacks for later, and top keeps nothing");
-	if (!event_options_check(&options->events, err) ||
+	if (!profile_options_check(&options->profile, err) ||
+	    !event_options_check(&options->events, err) ||
 	    !sampling_options_check(&options->sampling, err) ||
 	    !target_options_check(&options->target, device, err))
 		return false;
@@ -241,12 +252,10 @@ static int top_run(void *parsed, const struct invocation *invocation)
 	struct top top = { .terminal = { STDIN_FILENO, STDOUT_FILENO } };
 	struct transport_options where;
 	struct error err;
-	int code = device_options(invocation, &where);
+	int code = device_and_target_options(invocation, &where, &options->target);
 
 	if (code != EXIT_DONE)
 		return code;
-	if (invocation->operands.count)
-		options->target.command = invocation->operands.items;
 	if (!check_options(options, where.device, &err))
 		return fail_usage(invocation, "%s", err.text);
 	setlocale(LC_CTYPE, "");

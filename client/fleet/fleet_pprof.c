@@ -149,8 +149,11 @@ static void add_header(struct encoder *encoder)
 	add_string(encoder, "");
 	if (part->with_counts)
 		add_type(encoder, "samples", "count");
-	type = stacks->is_cpu_time || !stacks->event ? add_type(encoder, "cpu", "nanoseconds") :
-						       add_type(encoder, stacks->event, "count");
+	if (stacks->unit == WEIGHT_COUNT)
+		type = add_type(encoder, stacks->event, "count");
+	else
+		type = add_type(encoder, stacks->unit == WEIGHT_WALL_TIME ? "wall" : "cpu",
+				"nanoseconds");
 	header.period_type = &type;
 	header.period = (int64_t)MAX(stacks->weight / MAX(stacks->samples, 1), 1);
 	header.time_nanos = (int64_t)part->time.since_ns;

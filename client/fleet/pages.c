@@ -6,7 +6,6 @@
 
 #include "client/fleet/fleet_pprof.h"
 #include "client/fleet/metrics.h"
-#include "client/fleet/window.h"
 #include "client/history/dump.h"
 #include "client/html/report.h"
 #include "client/profile/when.h"
@@ -16,6 +15,8 @@
 
 #define SECONDS_DEFAULT 30
 #define SECONDS_MAX 3600
+/* Parca waits only 3 seconds longer than it asked for. A late file is there for the next scrape. */
+#define FILES_GRACE_NS NS_PER_SECOND
 #define REPORT_SINCE_DEFAULT "5m"
 
 bool page_metrics(const struct page_request *request, struct bytes *body, struct error *err)
@@ -85,51 +86,91 @@ static bool coming_window(const struct page_request *request, const struct histo
 }
 
 /* Reads what has come so far, for the sake of the names, which are then at hand at the end. */
-static bool await_end(struct window_reader *reader, const struct history_window *window,
+static bool await_end(struct window_reader *reader, const struct window_query *window,
 		      struct error *err)
 {
-	uint64_t halfway_ns = (window->until_ns - window->since_ns) / 2, now;
+	uint64_t until_ns = window->time.until_ns, length_ns = until_ns - window->time.since_ns;
 	AUTO(named_stacks_deinit) struct named_stacks unused = { 0 };
 
-	if (!wait_unless_cancelled(reader->where, MIN(halfway_ns, 2 * NS_PER_SECOND), err) ||
+	if (!wait_unless_cancelled(reader->where, MIN(length_ns / 2, 2 * NS_PER_SECOND), err) ||
 	    !window_reader_read(reader, window, &unused, err))
 		return false;
-	now = history_now(reader->history);
-	return wait_unless_cancelled(
-		reader->where, MIN(window->until_ns - MIN(now, window->until_ns), 2 * halfway_ns),
-		err);
+
+	uint64_t now = history_now(reader->history);
+
+	return wait_unless_cancelled(reader->where, MIN(until_ns - MIN(now, until_ns), length_ns),
+				     err);
+}
+
+static bool is_for_past(const struct page_query *query)
+{
+	return query->since || query->until;
+}
+
+static const char *first_event(const struct history *history)
+{
+	return history_capture(history)->definition->start->events[0]->name;
+}
+
+static bool read_stacks(const struct page_request *request, struct window_reader *reader,
+			struct time_range *time, struct named_stacks *stacks, struct error *err)
+{
+	const struct page_query *query = &request->query;
+	struct history_window window;
+	enum weight_unit unit;
+
+	if (!window_reader_find_unit(reader, query->event, &unit, err))
+		return error_prefix(err, "event");
+	if (is_for_past(query) ? !past_window(query, history_now(reader->history), &window, err) :
+				 !coming_window(request, reader->history, &window, err))
+		return false;
+	*time = (struct time_range){ window.since_ns, window.until_ns };
+
+	struct window_query asked = { *time, query->event };
+
+	if (!is_for_past(query)) {
+		asked.files_due_at =
+			request->arrival_ns + (time->until_ns - time->since_ns) + FILES_GRACE_NS;
+		if (!await_end(reader, &asked, err))
+			return false;
+	}
+	if (!window_reader_read(reader, &asked, stacks, err))
+		return false;
+	if (!stacks->samples) {
+		stacks->unit = unit;
+		if (unit == WEIGHT_COUNT)
+			stacks->event = query->event ? query->event : first_event(reader->history);
+	}
+	return true;
 }
 
 bool page_profile(const struct page_request *request, struct bytes *body, struct error *err)
 {
-	const struct page_query *query = &request->query;
 	struct site *site = request->site;
-	AUTO(window_reader_close) struct window_reader reader = { &request->where, site->symbols };
 	AUTO(named_stacks_deinit) struct named_stacks stacks = { 0 };
-	bool is_past = query->since || query->until;
-	struct history_window window;
+	bool is_past = is_for_past(&request->query);
+	struct time_range time;
 
-	if (is_past && query->seconds)
+	if (is_past && request->query.seconds)
 		return error_code(err, EINVAL, "seconds excludes since and until");
 
 	AUTO_FREE char *capture = choose_capture(request, err);
 
-	if (!capture || !window_reader_open(&reader, capture, err))
+	if (!capture)
 		return false;
-	if (is_past ? !past_window(query, history_now(reader.history), &window, err) :
-		      !coming_window(request, reader.history, &window, err) ||
-			      !await_end(&reader, &window, err))
-		return false;
-	if (!window_reader_read(&reader, &window, &stacks, err))
+
+	AUTO(reader_pool_take_back)
+	struct lent_reader *lent = reader_pool_lend(&site->readers, &request->where);
+
+	if (!window_reader_open(&lent->reader, capture, err) ||
+	    !read_stacks(request, &lent->reader, &time, &stacks, err))
 		return false;
 	if (is_past && !stacks.samples)
 		return error_code(err, ENODATA, "%s has no samples in that window", capture);
 	pthread_mutex_lock(&site->series_lock);
 	series_admit(&site->series, &stacks);
 	pthread_mutex_unlock(&site->series_lock);
-	fleet_pprof_encode(&(struct profile_part){ &stacks,
-						   { window.since_ns, window.until_ns },
-						   .count = stacks.entries.count,
+	fleet_pprof_encode(&(struct profile_part){ &stacks, time, .count = stacks.entries.count,
 						   .with_counts = true },
 			   body);
 	return true;
@@ -138,7 +179,7 @@ bool page_profile(const struct page_request *request, struct bytes *body, struct
 static bool dump_window(const struct page_request *request, const char *capture, const char *path,
 			struct error *err)
 {
-	struct history_dump_options options = { path, *request->site->symbols };
+	struct history_dump_options options = { path, request->site->options->symbols };
 	struct history *history = history_open(&request->where, capture, err);
 	enum history_status status = HISTORY_FAILED;
 	struct history_dump *dump = NULL;
@@ -160,11 +201,12 @@ static bool write_report(const struct page_request *request, const char *capture
 			 struct bytes *body, struct error *err)
 {
 	struct html_options style = HTML_OPTIONS_DEFAULTS;
-	struct profile_options options = { { &path, 1 }, .symbols = *request->site->symbols };
+	struct profile_options options = *request->site->options;
 	struct html_report *report = html_report_new(&style, err);
 
 	if (!report)
 		return false;
+	options.inputs = (string_vec){ &path, 1 };
 
 	struct profile_needs needs = html_report_needs(report);
 	struct html_input input = { profile_open(&options, &needs, err),

@@ -1,15 +1,14 @@
 /* What the HTTP server answers with. Each page is made on a thread and over a link of its own. */
 #pragma once
 
-#include <pthread.h>
-
+#include "client/fleet/reader_pool.h"
 #include "client/fleet/series.h"
-#include "client/history/history.h"
 
 /* What all pages share. */
 struct site {
 	const char *capture; /* For a request that names none. NULL for the device's only one. */
-	const struct symbol_options *symbols;
+	const struct profile_options *options;
+	struct reader_pool readers;
 	pthread_mutex_t series_lock;
 	struct series series;
 };
@@ -17,6 +16,7 @@ struct site {
 /* Each is NULL if absent or empty. */
 struct page_query {
 	char *capture;
+	char *event;
 	char *seconds;
 	char *since;
 	char *until;

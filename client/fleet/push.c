@@ -11,11 +11,14 @@
 
 #define BACKOFF_FIRST_NS (500 * NS_PER_MS)
 #define BACKOFF_LONGEST_NS (300 * NS_PER_SECOND)
-#define DEVICE_BACKOFF_LONGEST_NS (30 * NS_PER_SECOND)
+/* While history is about to grow too old, each wait costs as much of it. */
+#define BACKOFF_HURRIED_NS (15 * NS_PER_SECOND)
 /* With `once`. Otherwise it goes on for as long as the server would take the profile. */
 #define RETRIES_MAX 10
 /* By then the capture has stored the window of its own accord. */
 #define SETTLING_NS (1200 * NS_PER_MS)
+/* For all the files of one window that the device is still copying. */
+#define FILES_PATIENCE_NS (60 * NS_PER_SECOND)
 /* A smaller step back of the device's clock is waited out. */
 #define CLOCK_STEP_NS (60 * NS_PER_SECOND)
 
@@ -30,6 +33,8 @@ struct pusher {
 	struct series series;
 	struct bookmark bookmark;
 	uint64_t end_ns; /* With `once`. */
+	unsigned retries; /* Since the server last gave a verdict, on whichever window. */
+	uint64_t told_of_gap_ns;
 	bool has_told_of_series;
 	bool has_told_of_state;
 };
@@ -44,7 +49,8 @@ bool push_options_check(const struct push_options *options, struct error *err)
 		return error_set(err, "--max-series must lie between 1 and %d", SERIES_MAX);
 	if (options->since && !when_parse(options->since, clock_ns(CLOCK_REALTIME), &ignored, err))
 		return error_prefix(err, "--since");
-	return pyroscope_options_check(&options->server, err);
+	return profile_options_check(&options->profile, err) &&
+	       pyroscope_options_check(&options->server, err);
 }
 
 PRINTF_LIKE(2, 3) static void tell(const struct pusher *pusher, const char *format, ...)
@@ -59,16 +65,23 @@ PRINTF_LIKE(2, 3) static void tell(const struct pusher *pusher, const char *form
 		pusher->where->notice(pusher->where->context, text);
 }
 
+uint64_t push_retry_wait(unsigned retries, uint64_t time_left_ns)
+{
+	uint64_t wait_ns = MIN(BACKOFF_FIRST_NS << MIN(retries, RETRIES_MAX), BACKOFF_LONGEST_NS);
+
+	wait_ns = MIN(wait_ns, MAX(time_left_ns / 2, BACKOFF_HURRIED_NS));
+	/* So that a fleet does not come back all at once. */
+	return wait_ns + hash_u64(monotonic_ns()) % (wait_ns / 8);
+}
+
 /* `err` has the trouble, and keeps it if there is to be no other try. */
-static bool back_off(const struct pusher *pusher, unsigned retries, uint64_t longest_ns,
+static bool back_off(const struct pusher *pusher, unsigned retries, uint64_t time_left_ns,
 		     struct error *err)
 {
-	uint64_t wait_ns = MIN(BACKOFF_FIRST_NS << MIN(retries, RETRIES_MAX), longest_ns);
+	uint64_t wait_ns = push_retry_wait(retries, time_left_ns);
 
 	if (err->code == ECANCELED || (pusher->options->once && retries >= RETRIES_MAX))
 		return false;
-	/* So that a fleet does not come back all at once. */
-	wait_ns += hash_u64(monotonic_ns()) % (wait_ns / 8);
 	tell(pusher, "%s; trying again in %.1f s", err->text, (double)wait_ns / NS_PER_SECOND);
 	return wait_unless_cancelled(pusher->where, wait_ns, err);
 }
@@ -104,10 +117,11 @@ static bool send_window(struct pusher *pusher, const struct named_stacks *stacks
 			struct time_range time, struct error *err)
 {
 	struct profile_part part = { stacks, time, .count = stacks->entries.count };
-	unsigned retries = 0;
 
 	while (part.count) {
-		if (time.since_ns < oldest_taken_ns())
+		uint64_t oldest_ns = oldest_taken_ns();
+
+		if (time.since_ns < oldest_ns)
 			return error_code(err, ETIMEDOUT, "the window is too old");
 
 		enum upload_result result =
@@ -116,7 +130,7 @@ static bool send_window(struct pusher *pusher, const struct named_stacks *stacks
 		if (result == UPLOAD_FAILED)
 			return error_prefix(err, "cannot push to %s", pusher->server.url);
 		if (result == UPLOAD_TRY_AGAIN) {
-			if (!back_off(pusher, retries++, BACKOFF_LONGEST_NS, err))
+			if (!back_off(pusher, pusher->retries++, time.since_ns - oldest_ns, err))
 				return false;
 		} else if (result == UPLOAD_TOO_LARGE && part.count > 1) {
 			part.count = (part.count + 1) / 2;
@@ -124,7 +138,9 @@ static bool send_window(struct pusher *pusher, const struct named_stacks *stacks
 			count_part(pusher, &part, result == UPLOAD_TAKEN ? NULL : err);
 			part.first += part.count;
 			part.count = MIN(part.count, stacks->entries.count - part.first);
-			retries = 0;
+			/* Of profiles with one millisecond and the same labels, it keeps one. */
+			part.time.since_ns = MIN(part.time.since_ns + NS_PER_MS, time.until_ns - 1);
+			pusher->retries = 0;
 		}
 	}
 	return true;
@@ -179,18 +195,19 @@ static bool await_window(struct pusher *pusher, struct time_range time, struct e
 static bool read_window(struct pusher *pusher, struct time_range time, struct named_stacks *stacks,
 			struct error *err)
 {
-	struct history_window window = { time.since_ns, time.until_ns };
-
 	for (unsigned retries = 0;; retries++) {
 		if (window_reader_open(&pusher->reader, pusher->capture, err) &&
 		    await_window(pusher, time, err) &&
-		    window_reader_read(&pusher->reader, &window, stacks, err))
+		    window_reader_read(&pusher->reader,
+				       &(struct window_query){ time, pusher->options->event,
+							       monotonic_ns() + FILES_PATIENCE_NS },
+				       stacks, err))
 			return history_now(pusher->reader.history) >= time.until_ns ||
 			       error_code(err, ETIMEDOUT, "the window is not over");
 		if (pusher->reader.history && err->code == ETIMEDOUT)
 			return false;
 		window_reader_close(&pusher->reader);
-		if (!back_off(pusher, retries, DEVICE_BACKOFF_LONGEST_NS, err))
+		if (!back_off(pusher, retries, 0, err))
 			return false;
 	}
 }
@@ -198,9 +215,26 @@ static bool read_window(struct pusher *pusher, struct time_range time, struct na
 static bool refuse_event(const char *event, struct error *err)
 {
 	return error_set(err,
-			 "the capture samples %s, which is not CPU time; "
+			 "%s is not CPU time; "
 			 "push needs cpu-clock, task-clock, or cpu-cycles at a frequency",
-			 event);
+			 event ? event : "the capture's event");
+}
+
+/* Returns whether nothing of the window is left. */
+static bool skip_what_is_gone(struct pusher *pusher, struct time_range time)
+{
+	uint64_t until_ns = history_progress(pusher->reader.history)->dropped_until_ns;
+	char from[WHEN_TEXT_SIZE], to[WHEN_TEXT_SIZE];
+
+	if (until_ns <= MAX(time.since_ns, pusher->told_of_gap_ns) ||
+	    until_ns > history_now(pusher->reader.history))
+		return false;
+	tell(pusher, "the device has no history from %s to %s", when_format(time.since_ns, from),
+	     when_format(until_ns, to));
+	pusher->told_of_gap_ns = until_ns;
+	if (until_ns >= time.until_ns)
+		advance(pusher, until_ns);
+	return until_ns >= time.until_ns;
 }
 
 static bool push_window(struct pusher *pusher, struct error *err)
@@ -212,7 +246,9 @@ static bool push_window(struct pusher *pusher, struct error *err)
 
 	if (!read_window(pusher, time, &stacks, err))
 		return false;
-	if (stacks.samples && !stacks.is_cpu_time)
+	if (skip_what_is_gone(pusher, time))
+		return true;
+	if (stacks.unit == WEIGHT_COUNT)
 		return refuse_event(stacks.event, err);
 	if (series_admit(&pusher->series, &stacks) && !pusher->has_told_of_series) {
 		tell(pusher, "there are more processes and cgroups than --max-series; "
@@ -230,7 +266,9 @@ static bool open_bookmark(struct pusher *pusher, struct error *err)
 	const struct push_options *options = pusher->options;
 	const char *tenant = options->server.tenant;
 	uint64_t start_ns = history_now(pusher->reader.history);
-	AUTO_FREE char *server = xasprintf("%s\n%s", options->server.url, tenant ? tenant : "");
+	AUTO_FREE char *server =
+		xasprintf("%s\n%s\n%s\n%s", options->server.url, tenant ? tenant : "",
+			  pusher->server.service, options->event ? options->event : "");
 	AUTO_FREE char *path =
 		options->state_file ? xstrdup(options->state_file) :
 				      bookmark_default_path(history_transport(pusher->where).device,
@@ -249,6 +287,7 @@ static bool prepare(struct pusher *pusher, struct error *err)
 {
 	const struct push_options *options = pusher->options;
 	char time[WHEN_TEXT_SIZE];
+	enum weight_unit unit;
 
 	if (!pyroscope_check_credentials(&options->server, err) ||
 	    !(pusher->client = http_client_new(pusher->where, err)))
@@ -257,12 +296,10 @@ static bool prepare(struct pusher *pusher, struct error *err)
 					     find_sole_capture(pusher->where, err);
 	if (!pusher->capture || !window_reader_open(&pusher->reader, pusher->capture, err))
 		return false;
-
-	const Perfd__Definition *definition = history_capture(pusher->reader.history)->definition;
-	const Perfd__Start *start = definition ? definition->start : NULL;
-
-	if (start && start->n_events && !event_measures_cpu_time(start->events[0]))
-		return refuse_event(start->events[0]->name, err);
+	if (!window_reader_find_unit(&pusher->reader, options->event, &unit, err))
+		return error_prefix(err, "--event");
+	if (unit == WEIGHT_COUNT)
+		return refuse_event(options->event, err);
 	if (!pusher->server.service)
 		pusher->server.service = pusher->capture;
 	if (!pyroscope_options_check(&pusher->server, err) || !open_bookmark(pusher, err))
@@ -279,7 +316,7 @@ bool push_run(const struct transport_options *where, const struct push_options *
 				 options,
 				 options->server,
 				 totals,
-				 .reader = { where, &options->symbols },
+				 .reader = { where, &options->profile },
 				 .series = { options->max_series } };
 	bool is_well = prepare(&pusher, err);
 
@@ -289,7 +326,7 @@ bool push_run(const struct transport_options *where, const struct push_options *
 			break;
 		is_well = push_window(&pusher, err) || err->code == ETIMEDOUT;
 	}
-	window_reader_close(&pusher.reader);
+	window_reader_deinit(&pusher.reader);
 	bookmark_close(&pusher.bookmark);
 	series_deinit(&pusher.series);
 	http_client_free(pusher.client);

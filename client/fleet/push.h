@@ -5,11 +5,12 @@
 #pragma once
 
 #include "client/fleet/pyroscope.h"
-#include "client/symbols/symbolizer.h"
+#include "client/profile/options.h"
 
 struct push_options {
 	struct pyroscope_options server;
-	struct symbol_options symbols;
+	struct profile_options profile; /* Without inputs. */
+	const char *event; /* NULL for the capture's first. */
 	const char *capture; /* NULL for the device's only one. */
 	const char *state_file; /* NULL for the default. */
 	const char *since; /* Where to begin if the state file is new. NULL for now. */
@@ -26,6 +27,9 @@ struct push_totals {
 };
 
 bool push_options_check(const struct push_options *options, struct error *err);
+
+/* The wait before another try, given those that failed and how long the window is still taken. */
+uint64_t push_retry_wait(unsigned retries, uint64_t time_left_ns);
 
 /*
  * Runs until where->cancelled says so, which is no failure, or with `once` until it has caught up.

@@ -125,6 +125,7 @@ static void *run_job(void *context)
 static void query_deinit(struct page_query *query)
 {
 	free(query->capture);
+	free(query->event);
 	free(query->seconds);
 	free(query->since);
 	free(query->until);
@@ -194,6 +195,7 @@ static bool parse_query(const char *text, struct page_query *query)
 	if (evhttp_parse_query_str(text ? text : "", &parameters) != 0)
 		return false;
 	query->capture = take_parameter(&parameters, "capture");
+	query->event = take_parameter(&parameters, "event");
 	query->seconds = take_parameter(&parameters, "seconds");
 	query->since = take_parameter(&parameters, "since");
 	query->until = take_parameter(&parameters, "until");
@@ -356,7 +358,9 @@ struct server *server_new(const struct transport_options *where,
 
 	*server = (struct server){ where, options, .wake = { -1, -1 } };
 	server->site =
-		(struct site){ options->capture, &options->symbols, .series = { SERIES_DEFAULT } };
+		(struct site){ options->capture, &options->profile,
+			       .readers.options = &options->profile, .series = { SERIES_DEFAULT } };
+	pthread_mutex_init(&server->site.readers.lock, NULL);
 	pthread_mutex_init(&server->site.series_lock, NULL);
 	pthread_mutex_init(&server->notice_lock, NULL);
 	if (start_loop(server, err) && start_listening(server, err))
@@ -385,6 +389,7 @@ void server_free(struct server *server)
 	close_fd(&server->wake[0]);
 	close_fd(&server->wake[1]);
 	vec_deinit(&server->jobs);
+	reader_pool_deinit(&server->site.readers);
 	series_deinit(&server->site.series);
 	pthread_mutex_destroy(&server->site.series_lock);
 	pthread_mutex_destroy(&server->notice_lock);

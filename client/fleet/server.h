@@ -6,12 +6,13 @@
 
 #include "client/fleet/access.h"
 #include "client/history/history.h"
+#include "client/profile/options.h"
 #include "common/wire/address.h"
 
 struct server_options {
 	struct address address;
 	struct access_rules access;
-	struct symbol_options symbols;
+	struct profile_options profile; /* Without inputs. */
 	const char *capture; /* For a request that names none. NULL for the device's only one. */
 };
 

@@ -3,9 +3,12 @@
 #include <errno.h>
 
 #include "common/base/clock.h"
+#include "common/base/text.h"
 #include "common/wire/framing.h"
 
 #define CANCEL_CHECK_MS 200
+/* Only the start of a sleep is stored, so one that reaches into a window is sought before it. */
+#define SLEEP_LOOKBACK_NS (60 * NS_PER_SECOND)
 
 bool wait_unless_cancelled(const struct transport_options *where, uint64_t ns, struct error *err)
 {
@@ -29,71 +32,114 @@ static bool want_file(void *context, struct dso *dso, const Perfd__File *file, s
 	       error_set(err, "the link to the device broke while fetching %s", dso_path(dso));
 }
 
+static bool take_sample(void *context, const struct live_sample *sample, struct error *err)
+{
+	return stack_tally_add(&((struct window_reader *)context)->tally, sample, err);
+}
+
 bool window_reader_open(struct window_reader *reader, const char *capture, struct error *err)
 {
-	struct tally_files files = { .want = want_file, .context = reader };
+	struct live_owner owner = { want_file, .take = take_sample, reader };
 
-	if (reader->history)
+	if (reader->history && text_equal(history_capture(reader->history)->name, capture))
 		return true;
-	reader->tally = stack_tally_new(reader->symbols, &files, err);
-	if (reader->tally)
-		reader->history = history_open(reader->where, capture, err);
-	if (!reader->history)
-		window_reader_close(reader);
+	window_reader_close(reader);
+	if (!reader->profile && !(reader->profile = live_profile_new(reader->options, &owner, err)))
+		return false;
+	reader->history = history_open(reader->where, capture, err);
 	return reader->history != NULL;
 }
 
 void window_reader_close(struct window_reader *reader)
 {
 	history_close(TAKE(reader->history));
-	stack_tally_free(TAKE(reader->tally));
+	stack_tally_deinit(&reader->tally);
+}
+
+void window_reader_deinit(struct window_reader *reader)
+{
+	window_reader_close(reader);
+	live_profile_free(TAKE(reader->profile));
+}
+
+bool window_reader_find_unit(const struct window_reader *reader, const char *event,
+			     enum weight_unit *unit, struct error *err)
+{
+	const Perfd__Definition *definition = history_capture(reader->history)->definition;
+	const Perfd__Start *start = definition ? definition->start : NULL;
+
+	/* History whose definition is damaged can still be read. */
+	*unit = WEIGHT_CPU_TIME;
+	return !start || events_find_unit(start->events, start->n_events, event, unit, err);
 }
 
 static bool take_head(void *context, const Perfd__SegmentHead *head,
 		      const Perfd__Entries *const *formats, struct error *err)
 {
-	return stack_tally_head(context, head, err);
+	return live_profile_head(context, head, err);
 }
 
 static bool take_batch(void *context, const Perfd__Batch *batch, struct error *err)
 {
-	return stack_tally_batch(context, batch, err);
+	return live_profile_batch(context, batch, err) && live_profile_drain(context, err);
 }
 
-bool window_reader_read(struct window_reader *reader, const struct history_window *window,
-			struct named_stacks *out, struct error *err)
+static bool read_to_the_end(struct window_reader *reader, uint64_t until_ns, struct error *err)
 {
-	struct history_handler handler = { take_head, take_batch, reader->tally };
 	enum history_status status;
 
-	stack_tally_reset(reader->tally);
-	stack_tally_trim(reader->tally);
-	handler.symbolizer = stack_tally_symbolizer(reader->tally);
-	history_begin(reader->history, window, &handler);
 	while ((status = history_step(reader->history, err)) != HISTORY_DONE) {
 		uint64_t pause_ns = status == HISTORY_IDLE ? HISTORY_IDLE_MS * NS_PER_MS : 0;
 
 		if (status == HISTORY_FAILED ||
-		    !wait_unless_cancelled(reader->where, pause_ns, err)) {
-			window_reader_close(reader);
+		    !wait_unless_cancelled(reader->where, pause_ns, err))
 			return false;
-		}
 	}
-	stack_tally_take(reader->tally, out);
+	return live_profile_cut(reader->profile,
+				MIN(until_ns, history_progress(reader->history)->reached_ns), err);
+}
+
+bool window_reader_read(struct window_reader *reader, const struct window_query *query,
+			struct named_stacks *out, struct error *err)
+{
+	struct history_handler handler = { take_head, take_batch, reader->profile };
+	struct history_window window = { query->time.since_ns, query->time.until_ns,
+					 .files_due_at = query->files_due_at };
+
+	if (query->event && text_equal(query->event, EVENT_WALL))
+		window.since_ns -= MIN(window.since_ns, SLEEP_LOOKBACK_NS);
+	reader->tally = (struct stack_tally){ query->event, query->time.since_ns };
+	live_profile_reset(reader->profile);
+	live_profile_trim(reader->profile);
+	handler.symbolizer = live_profile_symbolizer(reader->profile);
+	history_begin(reader->history, &window, &handler);
+	if (!read_to_the_end(reader, window.until_ns, err)) {
+		window_reader_close(reader);
+		return false;
+	}
+	stack_tally_take(&reader->tally, out);
 	return true;
+}
+
+static Perfd__Captures *list_from(const struct transport_options *where, uint64_t first_segment,
+				  struct error *err)
+{
+	struct transport_options device = history_transport(where);
+	AUTO(link_close_indirect) struct link *link = link_open(&device, err);
+	Perfd__ListCaptures query = PERFD__LIST_CAPTURES__INIT;
+
+	query.first_segment = first_segment;
+	return link ? captures_list(link, &query, err) : NULL;
 }
 
 Perfd__Captures *fetch_captures(const struct transport_options *where, struct error *err)
 {
-	struct transport_options device = history_transport(where);
-	AUTO(link_close_indirect) struct link *link = link_open(&device, err);
-
-	return link ? captures_list(link, NULL, err) : NULL;
+	return list_from(where, 0, err);
 }
 
 char *find_sole_capture(const struct transport_options *where, struct error *err)
 {
-	Perfd__Captures *list = fetch_captures(where, err);
+	Perfd__Captures *list = list_from(where, UINT64_MAX, err);
 	AUTO(bytes_deinit) struct bytes names = { 0 };
 
 	if (!list)

@@ -4,22 +4,42 @@
 #include "client/history/history.h"
 #include "client/live/stack_tally.h"
 
+/* Entries for a list of groups, given the offset of a struct profile_options. */
+/* clang-format off */
+#define FLEET_PROFILE_GROUPS(at)                                                                \
+	{ "Filters", live_name_filter_specs, (at) + offsetof(struct profile_options, filter) }, \
+	{ NULL, live_stack_filter_specs, (at) + offsetof(struct profile_options, filter) },     \
+	{ "Symbols", symbol_option_specs, (at) + offsetof(struct profile_options, symbols) },   \
+	{ NULL, naming_option_specs, (at) + offsetof(struct profile_options, naming) }
+/* clang-format on */
+
 /* Set the first two, which it borrows, and zero the rest. It must not move once opened. */
 struct window_reader {
 	const struct transport_options *where;
-	const struct symbol_options *symbols;
+	const struct profile_options *options;
 
 	struct history *history; /* NULL unless open. */
-	struct stack_tally *tally;
+	struct live_profile *profile;
+	struct stack_tally tally;
 };
 
-/* Connects, unless it is open. */
+struct window_query {
+	struct time_range time;
+	const char *event; /* As a stack_tally's. */
+	uint64_t files_due_at; /* As a history_window's. */
+};
+
+/* Connects, unless it is open to that capture. */
 bool window_reader_open(struct window_reader *reader, const char *capture, struct error *err);
+/* What the open capture, as it is now defined, would weigh for that event. Else EINVAL. */
+bool window_reader_find_unit(const struct window_reader *reader, const char *event,
+			     enum weight_unit *unit, struct error *err);
 /* Fills a zeroed `out`. A failure closes the reader. */
-bool window_reader_read(struct window_reader *reader, const struct history_window *window,
+bool window_reader_read(struct window_reader *reader, const struct window_query *query,
 			struct named_stacks *out, struct error *err);
-/* It can be opened again. */
+/* It keeps the names, and can be opened again. */
 void window_reader_close(struct window_reader *reader);
+void window_reader_deinit(struct window_reader *reader);
 
 /* Lists all captures over a link of its own. Free the result with wire_free(). */
 Perfd__Captures *fetch_captures(const struct transport_options *where, struct error *err);

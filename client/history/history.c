@@ -14,10 +14,18 @@
 
 enum { FLUSH_POLL_MS = 8 };
 
+/* The segments below this one ended before this time. A listing opens each, so they are spared. */
+struct floor {
+	uint64_t segment;
+	uint64_t time;
+};
+
 struct history {
 	struct remote_spool remote;
 	Perfd__Captures *listing;
 	uint64_t listed_at; /* On this host's monotonic clock. */
+	uint64_t listed_from;
+	struct floor floor;
 
 	struct history_window window;
 	struct history_progress progress;
@@ -63,6 +71,7 @@ static bool list(struct history *history, bool flush, struct error *err)
 	wire_free(history->listing);
 	history->listing = listing;
 	history->listed_at = monotonic_ns();
+	history->listed_from = history->cursor.segment;
 	history->next_listed = 0;
 	history->input.size = 0;
 	return true;
@@ -92,6 +101,44 @@ void history_close(struct history *history)
 	free(history);
 }
 
+bool history_refresh(struct history *history, struct error *err)
+{
+	history->cursor.segment = history->floor.segment;
+	return list(history, false, err);
+}
+
+/* What a damaged segment covered is known only from its neighbours. */
+static struct time_range range_of(const Perfd__Capture *capture, size_t index)
+{
+	const Perfd__Capture__Segment *segment = capture->segments[index];
+	const Perfd__Mark *before = index ? capture->segments[index - 1]->mark : NULL;
+	const Perfd__Mark *after =
+		index + 1 < capture->n_segments ? capture->segments[index + 1]->mark : NULL;
+	struct time_range range = { before ? before->until_ns : 0,
+				    after ? mark_since(after) : UINT64_MAX };
+
+	if (segment->mark) {
+		range.since_ns = mark_since(segment->mark);
+		range.until_ns =
+			MAX(segment->is_torn ? range.until_ns : 0, segment->mark->until_ns);
+	}
+	range.since_ns -= MIN(range.since_ns, LATENESS_NS);
+	return range;
+}
+
+static void raise_floor(struct history *history)
+{
+	const Perfd__Capture *capture = history_capture(history);
+	uint64_t since_ns = history->window.since_ns;
+
+	if (since_ns < history->floor.time)
+		history->floor = (struct floor){ 0 };
+	if (history->listed_from > history->floor.segment)
+		return;
+	for (size_t i = 0; i < capture->n_segments && range_of(capture, i).until_ns < since_ns; i++)
+		history->floor = (struct floor){ capture->segments[i]->number, since_ns };
+}
+
 void history_begin(struct history *history, const struct history_window *window,
 		   const struct history_handler *handler)
 {
@@ -102,14 +149,18 @@ void history_begin(struct history *history, const struct history_window *window,
 		history->remote,
 		history->listing,
 		history->listed_at,
+		history->listed_from,
+		history->floor,
 		*window,
 		.progress.position = window->after,
 		.replay = { *handler,
 			    { window->since_ns, window->until_ns ? window->until_ns : UINT64_MAX },
 			    &history->kept },
 		.ends_at = window->until_ns,
-		.cursor.segment = window->after.segment,
+		.kept.due_at = window->files_due_at,
 	};
+	raise_floor(history);
+	history->cursor.segment = MAX(window->after.segment, history->floor.segment);
 }
 
 bool history_fetch(struct history *history, struct dso *dso)
@@ -175,6 +226,28 @@ static void notice_if_overtaken(struct history *history)
 			when_format(mark_since(oldest->mark), until_text));
 }
 
+static bool take_first_listing(struct history *history, struct error *err)
+{
+	/* The capture may have been deleted and made anew, with lower numbers. */
+	if (!history_capture(history)->n_segments && history->floor.segment) {
+		history->floor = (struct floor){ 0 };
+		history->cursor.segment = history->window.after.segment;
+		if (!list(history, false, err))
+			return false;
+	}
+
+	AUTO(capture_totals_deinit) struct capture_totals totals;
+
+	capture_totals_init(&totals, history_capture(history));
+	if (totals.retained.since_ns > history->window.since_ns)
+		history->progress.dropped_until_ns = totals.retained.since_ns;
+	if (!history->window.follow)
+		history->ends_at = MIN(history->replay.range.until_ns, history->listing->now_ns);
+	raise_floor(history);
+	history->is_listed = true;
+	return true;
+}
+
 static bool relist(struct history *history, struct error *err)
 {
 	uint64_t now = monotonic_ns();
@@ -188,33 +261,12 @@ static bool relist(struct history *history, struct error *err)
 	} else if (history->first_flush_at) {
 		poll(NULL, 0, FLUSH_POLL_MS);
 	}
-	if (!list(history, flush, err))
+	if (!list(history, flush, err) ||
+	    (!history->is_listed && !take_first_listing(history, err)))
 		return false;
-	if (!history->is_listed && !history->window.follow)
-		history->ends_at = MIN(history->replay.range.until_ns, history->listing->now_ns);
-	history->is_listed = true;
 	history->is_last_listing = has_all(history);
 	notice_if_overtaken(history);
 	return true;
-}
-
-/* What a damaged segment covered is known only from its neighbours. */
-static struct time_range range_of(const Perfd__Capture *capture, size_t index)
-{
-	const Perfd__Capture__Segment *segment = capture->segments[index];
-	const Perfd__Mark *before = index ? capture->segments[index - 1]->mark : NULL;
-	const Perfd__Mark *after =
-		index + 1 < capture->n_segments ? capture->segments[index + 1]->mark : NULL;
-	struct time_range range = { before ? before->until_ns : 0,
-				    after ? mark_since(after) : UINT64_MAX };
-
-	if (segment->mark) {
-		range.since_ns = mark_since(segment->mark);
-		range.until_ns =
-			MAX(segment->is_torn ? range.until_ns : 0, segment->mark->until_ns);
-	}
-	range.since_ns -= MIN(range.since_ns, LATENESS_NS);
-	return range;
 }
 
 static void report_damage(struct history *history, const char *what)
@@ -249,6 +301,7 @@ static bool take_piece(struct history *history, const struct spool_piece *piece,
 	if (result != REPLAY_DONE)
 		return result == REPLAY_DAMAGED;
 	history->cursor = end;
+	history->progress.reached_ns = MAX(history->progress.reached_ns, piece->mark.until_ns);
 	history->is_open = !history->replay.is_past_range;
 	/* The rest of a piece that the window cuts is still to be had from the position before. */
 	if (is_new && piece->mark.until_ns < history->replay.range.until_ns) {

@@ -36,6 +36,11 @@ struct history_window {
 	 * link or the daemon are waited out.
 	 */
 	bool follow;
+	/*
+	 * On this host's monotonic clock: no file that the device is still copying is waited for
+	 * past this. With 0, each is given a minute.
+	 */
+	uint64_t files_due_at;
 };
 
 /* Any function may be NULL. One that fails makes the step fail. */
@@ -59,6 +64,9 @@ enum history_status {
 struct history_progress {
 	struct history_position position; /* All before it has been handed over. */
 	uint64_t until_ns; /* The time that this reaches; 0 before the first piece. */
+	uint64_t reached_ns; /* The latest end of any piece that was read, also one that is cut. */
+	/* Where the device's history began, if that was after the window's start; else 0. */
+	uint64_t dropped_until_ns;
 	uint64_t segments_read;
 	uint64_t damaged_segments; /* Each was told to where->notice. */
 	uint64_t bytes_read;
@@ -72,6 +80,9 @@ struct history *history_open(const struct transport_options *where, const char *
 			     struct error *err);
 /* Takes NULL. */
 void history_close(struct history *history);
+
+/* Asks the device again for the next two, at a cost that does not grow with its history. */
+bool history_refresh(struct history *history, struct error *err);
 
 /* The device's wall clock, against which "ten minutes ago" is to be reckoned. */
 uint64_t history_now(const struct history *history);

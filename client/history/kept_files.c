@@ -14,7 +14,7 @@
 #define UNPACKED_BYTES_MAX (16384 * (uint64_t)MIB)
 #define PACKED_SIZE_MAX (4096 * (uint64_t)MIB)
 
-enum { PENDING_POLL_MS = 10, WINDOW_LOG_MAX = 23 };
+enum { PENDING_POLL_MS = 25, WINDOW_LOG_MAX = 23 };
 
 struct kept_file {
 	struct dso *dso; /* For a module, its kernel. */
@@ -84,9 +84,9 @@ static bool unpack(struct download *download, ProtobufCBinaryData packed, struct
 }
 
 static Perfd__SpoolBytes *read_when_written(struct remote_spool *remote, Perfd__ReadSpool request,
-					    struct error *err)
+					    uint64_t due_at, struct error *err)
 {
-	uint64_t deadline = monotonic_ns() + PENDING_PATIENCE_NS;
+	uint64_t deadline = due_at ? due_at : monotonic_ns() + PENDING_PATIENCE_NS;
 	Perfd__SpoolBytes *bytes;
 
 	while ((bytes = remote_spool_read(remote, request, err)) && bytes->is_pending) {
@@ -108,7 +108,8 @@ static bool download_all(struct download *download, struct remote_spool *remote,
 	request.kept = name;
 	request.size = WIRE_CHUNK_MAX;
 	for (; !download->is_whole; request.offset += request.size) {
-		Perfd__SpoolBytes *bytes = read_when_written(remote, request, err);
+		Perfd__SpoolBytes *bytes =
+			read_when_written(remote, request, download->files->due_at, err);
 		size_t size = bytes ? bytes->data.len : 0;
 		bool is_sound = bytes && unpack(download, bytes->data, err);
 

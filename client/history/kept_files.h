@@ -10,6 +10,7 @@ struct kept_files {
 	struct map by_dso;
 	uint64_t fetched_bytes;
 	uint64_t unpacked_bytes;
+	uint64_t due_at; /* As history_window.files_due_at. */
 };
 
 void kept_files_note(struct kept_files *files, struct symbolizer *symbolizer,

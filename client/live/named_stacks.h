@@ -19,6 +19,9 @@ struct named_entry {
 	uint64_t weight;
 };
 
+/* Times are in nanoseconds. */
+enum weight_unit { WEIGHT_CPU_TIME, WEIGHT_WALL_TIME, WEIGHT_COUNT };
+
 /* A zeroed one is empty. It owns its strings, and equal ones have equal pointers. */
 struct named_stacks {
 	struct names names;
@@ -26,9 +29,9 @@ struct named_stacks {
 	struct trie stacks; /* A node's value is an index into `functions`. */
 	VEC(struct named_entry) entries;
 
-	const char *event; /* NULL before the first head, as is the next. */
+	const char *event; /* NULL without samples, as is the next. */
 	const char *host;
-	bool is_cpu_time; /* Weights are nanoseconds on the CPU; else they count the event. */
+	enum weight_unit unit;
 	uint64_t samples;
 	uint64_t weight;
 };

@@ -4,360 +4,197 @@
 
 #include "client/events/builtin.h"
 #include "common/base/clock.h"
-#include "common/base/text.h"
-#include "common/wire/framing.h"
 
-/* A renewal costs the reading of the files in use, so it waits until many more have come. */
-#define DSOS_PER_SYMBOLIZER 1024
 #define STRETCH_NODES_MAX (4 * MIB)
-
-enum { TYPE_OF_HARDWARE, TYPE_OF_SOFTWARE };
-enum { PLACE_IN_FILE, PLACE_WITH_NAME };
-
-/* An address that does not depend on the process, or else a name that came with the stream. */
-struct place {
-	struct dso *dso;
-	struct mapping extent;
-	uint64_t address;
-	const char *name;
-	const char *path;
-};
-
-struct count {
-	uint64_t samples;
-	uint64_t weight;
-};
-
-struct stretch {
-	struct names names;
-	struct trie place_keys;
-	VEC(struct place) places; /* By key number less 1. */
-	struct trie stacks; /* Values are indexes into `places`. */
-	struct trie count_keys; /* A stack, a process name and a cgroup. */
-	VEC(struct count) counts; /* By key number less 1. */
-	u32_vec stack_of_node; /* By the segment's node number; 0 if not yet known. */
-};
-
-struct stack_tally {
-	const struct symbol_options *symbols;
-	struct tally_files files;
-	struct symbolizer *symbolizer;
-	struct map wanted; /* By dso id. */
-	struct segment_reader reader;
-	struct stretch stretch;
-	u32_vec path;
-	uint64_t lost;
-};
 
 static bool is_clock(const Perfd__Event *event)
 {
-	return event->type == TYPE_OF_SOFTWARE &&
+	return event->type == ATTR_SOFTWARE &&
 	       (event->config == SOFTWARE_CPU_CLOCK || event->config == SOFTWARE_TASK_CLOCK);
 }
 
 /* At a frequency, the kernel spaces the samples of cycles evenly over time on the CPU. */
-bool event_measures_cpu_time(const Perfd__Event *event)
+static enum weight_unit unit_of(const Perfd__Event *event)
 {
-	bool is_cycles = event->type == TYPE_OF_HARDWARE && !(uint32_t)event->config;
+	bool is_cycles = event->type == ATTR_HARDWARE && !(uint32_t)event->config;
 
-	return is_clock(event) || (is_cycles && event->frequency);
+	return is_clock(event) || (is_cycles && event->frequency) ? WEIGHT_CPU_TIME : WEIGHT_COUNT;
 }
 
-struct stack_tally *stack_tally_new(const struct symbol_options *symbols,
-				    const struct tally_files *files, struct error *err)
+static bool has_off_cpu_time(Perfd__Event *const *events, size_t count)
 {
-	struct symbolizer *symbolizer = symbolizer_new(symbols, err);
-	struct stack_tally tally = { symbols, *files, symbolizer };
-
-	return symbolizer ? xmemdup(&tally, sizeof tally) : NULL;
-}
-
-static void stretch_clear(struct stretch *stretch)
-{
-	names_deinit(&stretch->names);
-	trie_deinit(&stretch->place_keys);
-	vec_deinit(&stretch->places);
-	trie_deinit(&stretch->stacks);
-	trie_deinit(&stretch->count_keys);
-	vec_deinit(&stretch->counts);
-	vec_deinit(&stretch->stack_of_node);
-	*stretch = (struct stretch){ 0 };
-}
-
-void stack_tally_reset(struct stack_tally *tally)
-{
-	stretch_clear(&tally->stretch);
-	segment_reader_deinit(&tally->reader);
-	tally->reader = (struct segment_reader){ 0 };
-	tally->lost = 0;
-}
-
-void stack_tally_free(struct stack_tally *tally)
-{
-	if (!tally)
-		return;
-	stack_tally_reset(tally);
-	symbolizer_free(tally->symbolizer);
-	map_deinit(&tally->wanted);
-	vec_deinit(&tally->path);
-	free(tally);
-}
-
-static bool is_kernel_code(const struct dso *dso)
-{
-	return dso_kind(dso) == DSO_KERNEL || dso_kind(dso) == DSO_KERNEL_MODULE;
-}
-
-static bool open_file(struct stack_tally *tally, struct segment_file *file, struct error *err)
-{
-	const Perfd__SegmentHead *head = tally->reader.head;
-	struct dso *dso = symbolizer_stream_dso(tally->symbolizer, head, file->stated);
-	bool in_kernel = is_kernel_code(dso);
-	struct dso *wanted = in_kernel ? symbolizer_stream_kernel(tally->symbolizer, head) : dso;
-
-	if (tally->files.want && (in_kernel || dso_kind(dso) == DSO_ELF) &&
-	    !map_get(&tally->wanted, dso_id(wanted))) {
-		if (!tally->files.want(tally->files.context, wanted,
-				       in_kernel ? NULL : file->stated, err))
-			return false;
-		map_put(&tally->wanted, dso_id(wanted), wanted);
+	for (size_t i = 0; i < count; i++) {
+		if (events[i]->role == PERFD__EVENT__ROLE__ROLE_OFF_CPU)
+			return true;
 	}
-	file->extra = dso;
-	return true;
+	return false;
 }
 
-static uint32_t add_place(struct stretch *stretch, uint32_t key, struct place place)
+static bool is_wall(const char *name)
 {
-	if (key > stretch->places.count)
-		vec_push(&stretch->places, place);
-	return key - 1;
+	return name && text_equal(name, EVENT_WALL);
 }
 
-static uint32_t add_named_place(struct stretch *stretch, const char *name, const char *path)
+static bool is_sampled(const Perfd__Event *event)
 {
-	uint32_t of_name = names_add(&stretch->names, name);
-	uint32_t of_path = names_add(&stretch->names, path);
-
-	return add_place(stretch, trie_add(&stretch->place_keys, PLACE_WITH_NAME, of_path, of_name),
-			 (struct place){ .name = names_text(&stretch->names, of_name),
-					 .path = names_text(&stretch->names, of_path) });
+	return !event->role && (event->frequency || event->period);
 }
 
-static uint32_t add_file_place(struct stretch *stretch, const struct segment_mapping *mapping,
-			       uint64_t address)
+void events_list_tallies(Perfd__Event *const *events, size_t count, string_vec *names)
 {
-	struct place place = { mapping->file->extra, { .end = UINT64_MAX }, address };
-
-	if (dso_kind(place.dso) == DSO_KERNEL_MODULE)
-		place.extent =
-			(struct mapping){ mapping->start, mapping->end, mapping->file_offset };
-	else if (dso_kind(place.dso) != DSO_KERNEL)
-		place.address = address - mapping->start + mapping->file_offset;
-	return add_place(
-		stretch,
-		trie_add(&stretch->place_keys, PLACE_IN_FILE, dso_id(place.dso), place.address),
-		place);
+	if (has_off_cpu_time(events, count))
+		vec_push(names, EVENT_WALL);
+	for (size_t i = 0; i < count; i++) {
+		if (is_sampled(events[i]))
+			vec_push(names, events[i]->name);
+	}
 }
 
-static bool find_place(struct stack_tally *tally, const struct segment_node *node, uint32_t *place,
-		       struct error *err)
+bool events_find_unit(Perfd__Event *const *events, size_t count, const char *name,
+		      enum weight_unit *unit, struct error *err)
 {
-	struct segment_mapping *mapping = node ? node->mapping : NULL;
+	AUTO(bytes_deinit) struct bytes listed = { 0 };
+	string_vec names = { 0 };
 
-	if (!mapping)
-		*place = add_named_place(&tally->stretch, "[unknown]", "");
-	else if (mapping->symbol)
-		*place = add_named_place(&tally->stretch, mapping->symbol, "[JIT]");
-	else if (mapping->file->extra || open_file(tally, mapping->file, err))
-		*place = add_file_place(&tally->stretch, mapping, node->address);
-	else
+	*unit = WEIGHT_WALL_TIME;
+	if (is_wall(name))
+		return has_off_cpu_time(events, count) ||
+		       error_code(err, EINVAL,
+				  "wall-clock time needs a capture with --trace-offcpu");
+	for (size_t i = 0; i < count; i++) {
+		*unit = unit_of(events[i]);
+		if (is_sampled(events[i]) && (!name || text_equal(events[i]->name, name)))
+			return true;
+	}
+	events_list_tallies(events, count, &names);
+	VEC_FOR_EACH (each, &names)
+		bytes_printf(&listed, "%s%s", listed.size ? ", " : "", *each);
+	vec_deinit(&names);
+	return error_code(err, EINVAL, "the capture has no such event, but only: %s",
+			  bytes_string(&listed));
+}
+
+/* A capture can be started anew with other events, whose weights must not be added up. */
+static bool is_for_tally(const struct stack_tally *tally, const struct live_sample *live)
+{
+	const struct named_stacks *stacks = &tally->stacks;
+	const Perfd__SegmentHead *head = live->head;
+
+	if (is_wall(tally->event))
+		return has_off_cpu_time(head->events, head->n_events);
+	if (!live->event)
 		return false;
-	return true;
+	if (tally->event)
+		return text_equal(live->event->name, tally->event);
+	return live->event == head->events[0] &&
+	       (!stacks->event || text_equal(stacks->event, live->event->name) ||
+		(stacks->unit == WEIGHT_CPU_TIME && unit_of(live->event) == WEIGHT_CPU_TIME));
 }
 
-/* Returns 0 on failure. A sample without a frame gets one that is unknown. */
-static uint32_t find_stack(struct stack_tally *tally, uint32_t node, struct error *err)
+static uint64_t weight_of(const struct stack_tally *tally, const struct live_sample *live)
 {
-	struct stretch *stretch = &tally->stretch;
-	uint32_t stack = 0, place;
+	const struct profile_sample *sample = live->sample;
+	uint64_t early = tally->since_ns - MIN(sample->time, tally->since_ns);
 
-	vec_resize(&stretch->stack_of_node, tally->reader.nodes.count + 1);
-	tally->path.count = 0;
-	if (!node)
-		vec_push(&tally->path, 0);
-	while (node && !(stack = stretch->stack_of_node.items[node])) {
-		vec_push(&tally->path, node);
-		node = segment_node(&tally->reader, node)->caller;
-	}
-	while (tally->path.count) {
-		node = tally->path.items[--tally->path.count];
-		if (!find_place(tally, segment_node(&tally->reader, node), &place, err))
-			return 0;
-		stack = trie_add(&stretch->stacks, stack, 0, place);
-		stretch->stack_of_node.items[node] = stack;
+	if (!live->event)
+		return sample->period - MIN(early, sample->period);
+	if (early)
+		return 0;
+	return unit_of(live->event) == WEIGHT_CPU_TIME && !is_clock(live->event) ?
+		       NS_PER_SECOND / live->event->frequency :
+		       sample->period;
+}
+
+static uint32_t add_function(struct stack_tally *tally, const struct profile_function *function)
+{
+	struct named_stacks *stacks = &tally->stacks;
+	const char *path = function->file->unknown ? "" : function->file->path;
+	const char *file = function->file->unknown ? "unknown" :
+			   *text_basename(path)	   ? text_basename(path) :
+						     "anon";
+	AUTO_FREE char *by_file = xasprintf(*file == '[' ? "%s" : "[%s]", file);
+	bool is_nameless = !function->named && text_equal(function->name, "unknown");
+	uint32_t of_path = names_add(&stacks->names, path);
+	uint32_t of_name = names_add(&stacks->names, is_nameless ? by_file : function->name);
+	uint32_t number = trie_add(&tally->function_keys, 0, of_path, of_name);
+
+	if (number > stacks->functions.count)
+		vec_push(&stacks->functions,
+			 (struct named_function){ names_text(&stacks->names, of_name),
+						  names_text(&stacks->names, of_path),
+						  function->kind == FRAME_KERNEL });
+	return number;
+}
+
+static uint32_t add_stack(struct stack_tally *tally, const struct profile_sample *sample)
+{
+	u32_vec *numbers = &tally->function_numbers;
+	uint32_t stack = 0;
+
+	for (size_t level = sample->depth; level--;) {
+		const struct profile_function *function = sample_function(sample, level);
+
+		if (function->id >= numbers->count)
+			vec_resize(numbers, (size_t)function->id + 1);
+		if (!numbers->items[function->id])
+			numbers->items[function->id] = add_function(tally, function);
+		stack = trie_add(&tally->stacks.stacks, stack, 0, numbers->items[function->id] - 1);
 	}
 	return stack;
 }
 
-static bool add_row(void *context, const struct segment_row *row, struct error *err)
+static struct named_entry *find_entry(struct stack_tally *tally, const struct live_sample *live)
 {
-	struct stack_tally *tally = context;
-	struct stretch *stretch = &tally->stretch;
+	struct named_stacks *stacks = &tally->stacks;
+	uint32_t stack = add_stack(tally, live->sample);
+	uint32_t process = names_add(&stacks->names, live->sample->thread->process_name);
+	uint32_t cgroup = names_add(&stacks->names, live->cgroup);
+	uint32_t number = trie_add(&tally->entry_keys, stack, process, cgroup);
 
-	if (row->kind != PERFD__ROW_KIND__ROW_KIND_SAMPLE || row->event)
+	if (number > stacks->entries.count)
+		vec_push(&stacks->entries,
+			 (struct named_entry){ stack, names_text(&stacks->names, process),
+					       names_text(&stacks->names, cgroup) });
+	return &stacks->entries.items[number - 1];
+}
+
+bool stack_tally_add(struct stack_tally *tally, const struct live_sample *live, struct error *err)
+{
+	struct named_stacks *stacks = &tally->stacks;
+	uint64_t weight = is_for_tally(tally, live) ? weight_of(tally, live) : 0;
+
+	if (!weight)
 		return true;
-	if (stretch->stacks.nodes.count + stretch->counts.count > STRETCH_NODES_MAX)
+	if (stacks->stacks.nodes.count + stacks->entries.count > STRETCH_NODES_MAX)
 		return error_code(err, E2BIG, "too many distinct stacks; ask for a shorter time");
-
-	const Perfd__Event *event = tally->reader.head->events[0];
-	uint32_t stack = find_stack(tally, row->leaf, err);
-
-	if (!stack)
-		return false;
-
-	uint32_t process = names_add(&stretch->names, row->thread->process_name);
-	uint32_t cgroup = names_add(&stretch->names, row->thread->cgroup);
-	uint32_t key = trie_add(&stretch->count_keys, stack, process, cgroup);
-
-	vec_resize(&stretch->counts, trie_count(&stretch->count_keys));
-	stretch->counts.items[key - 1].samples++;
-	stretch->counts.items[key - 1].weight +=
-		event_measures_cpu_time(event) && !is_clock(event) ?
-			NS_PER_SECOND / event->frequency :
-			row->period;
-	return true;
-}
-
-static void note_losses(struct stack_tally *tally, const Perfd__Losses *losses)
-{
-	if (losses)
-		tally->lost = losses->ring_full + losses->slow_client + losses->kernel_dropped +
-			      losses->malformed;
-}
-
-bool stack_tally_head(struct stack_tally *tally, const Perfd__SegmentHead *head, struct error *err)
-{
-	tally->stretch.stack_of_node.count = 0;
-	note_losses(tally, head->losses);
-	return segment_reader_begin(&tally->reader, head, err);
-}
-
-bool stack_tally_batch(struct stack_tally *tally, const Perfd__Batch *batch, struct error *err)
-{
-	note_losses(tally, batch->losses);
-	return segment_reader_read(&tally->reader, batch, add_row, tally, err);
-}
-
-uint64_t stack_tally_lost(const struct stack_tally *tally)
-{
-	return tally->lost;
-}
-
-static const struct symbol *find_symbol(const struct stack_tally *tally, const struct place *place)
-{
-	struct dso *dso = place->dso;
-	const struct dso *source =
-		dso_kind(dso) == DSO_KERNEL_MODULE ?
-			symbolizer_stream_kernel(tally->symbolizer, tally->reader.head) :
-			dso;
-
-	if (tally->files.is_ready && !tally->files.is_ready(tally->files.context, source))
-		return NULL;
-	return dso_find_symbol(dso, dso_vaddr(dso, &place->extent, place->address));
-}
-
-static uint32_t add_function(const struct stack_tally *tally, const struct place *place,
-			     struct trie *keys, struct named_stacks *out)
-{
-	const struct symbol *symbol = place->dso ? find_symbol(tally, place) : NULL;
-	const char *path = place->dso ? dso_path(place->dso) : place->path;
-	const char *file = *text_basename(path) ? text_basename(path) : "anon";
-	AUTO_FREE char *unnamed = xasprintf(*file == '[' ? "%s" : "[%s]", file);
-	uint32_t of_path = names_add(&out->names, path);
-	uint32_t of_name = names_add(&out->names, symbol      ? symbol_name(symbol) :
-						  place->name ? place->name :
-								unnamed);
-	uint32_t key = trie_add(keys, 0, of_path, of_name);
-
-	if (key > out->functions.count)
-		vec_push(&out->functions,
-			 (struct named_function){ names_text(&out->names, of_name),
-						  names_text(&out->names, of_path),
-						  place->dso && is_kernel_code(place->dso) });
-	return key - 1;
-}
-
-/* Gives the named stack of each of the stretch's, by number. */
-static void name_stacks(const struct stack_tally *tally, struct named_stacks *out, u32_vec *named)
-{
-	const struct stretch *stretch = &tally->stretch;
-	AUTO(trie_deinit) struct trie keys = { 0 };
-	AUTO_FREE uint32_t *functions = xcalloc(stretch->places.count + 1, sizeof *functions);
-
-	for (size_t i = 0; i < stretch->places.count; i++)
-		functions[i] = add_function(tally, &stretch->places.items[i], &keys, out);
-	vec_push(named, 0);
-	VEC_FOR_EACH (node, &stretch->stacks.nodes)
-		vec_push(named, trie_add(&out->stacks, named->items[node->parent], 0,
-					 functions[node->value]));
-}
-
-static void add_entries(const struct stretch *stretch, const u32_vec *named,
-			struct named_stacks *out)
-{
-	AUTO(trie_deinit) struct trie keys = { 0 };
-
-	for (uint32_t i = 0; i < stretch->counts.count; i++) {
-		const struct trie_node *key = trie_node(&stretch->count_keys, i + 1);
-		const char *process = names_text(&stretch->names, key->tag);
-		const char *cgroup = names_text(&stretch->names, (uint32_t)key->value);
-		struct count count = stretch->counts.items[i];
-		uint32_t stack = named->items[key->parent];
-		uint32_t number = trie_add(&keys, stack, key->tag, key->value);
-
-		if (number > out->entries.count)
-			vec_push(&out->entries,
-				 (struct named_entry){ stack, names_intern(&out->names, process),
-						       names_intern(&out->names, cgroup) });
-		out->entries.items[number - 1].samples += count.samples;
-		out->entries.items[number - 1].weight += count.weight;
-		out->samples += count.samples;
-		out->weight += count.weight;
+	if (!stacks->event) {
+		stacks->event = names_intern(&stacks->names,
+					     tally->event ? tally->event : live->event->name);
+		stacks->unit = is_wall(tally->event) ? WEIGHT_WALL_TIME : unit_of(live->event);
+		stacks->host = names_intern(&stacks->names, live->head->hostname);
 	}
+
+	struct named_entry *entry = find_entry(tally, live);
+
+	entry->samples++;
+	entry->weight += weight;
+	stacks->samples++;
+	stacks->weight += weight;
+	return true;
 }
 
 void stack_tally_take(struct stack_tally *tally, struct named_stacks *out)
 {
-	const Perfd__SegmentHead *head = tally->reader.head;
-	u32_vec named = { 0 };
-
-	if (head && head->n_events) {
-		out->event = names_intern(&out->names, head->events[0]->name);
-		out->host = names_intern(&out->names, head->hostname);
-		out->is_cpu_time = event_measures_cpu_time(head->events[0]);
-		name_stacks(tally, out, &named);
-		add_entries(&tally->stretch, &named, out);
-	}
-	vec_deinit(&named);
-	stretch_clear(&tally->stretch);
+	*out = tally->stacks;
+	tally->stacks = (struct named_stacks){ 0 };
+	stack_tally_deinit(tally);
 }
 
-struct symbolizer *stack_tally_symbolizer(const struct stack_tally *tally)
+void stack_tally_deinit(struct stack_tally *tally)
 {
-	return tally->symbolizer;
-}
-
-void stack_tally_trim(struct stack_tally *tally)
-{
-	struct symbolizer *fresh;
-	struct error err;
-
-	if (symbolizer_dso_count(tally->symbolizer) < DSOS_PER_SYMBOLIZER ||
-	    !(fresh = symbolizer_new(tally->symbols, &err)))
-		return;
-	symbolizer_free(tally->symbolizer);
-	tally->symbolizer = fresh;
-	map_deinit(&tally->wanted);
-	MAP_FOR_EACH (slot, &tally->reader.files)
-		((struct segment_file *)slot->value)->extra = NULL;
+	named_stacks_deinit(&tally->stacks);
+	vec_deinit(&tally->function_numbers);
+	trie_deinit(&tally->function_keys);
+	trie_deinit(&tally->entry_keys);
+	*tally = (struct stack_tally){ tally->event, tally->since_ns };
 }

@@ -268,7 +268,7 @@ static bool load_item(struct profile *profile, struct lane *lane)
 		profile->failed = true;
 		return false;
 	}
-	lane->loaded = true;
+	lane->loaded = item->kind != ITEM_END || !lane->source->is_live;
 	if (item->kind == ITEM_SAMPLE) {
 		stack_rules_apply(profile->rules, lane->source->java_is_settled, &item->frames);
 		item->sample.stack = item->frames.items;

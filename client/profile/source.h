@@ -48,6 +48,8 @@ struct sample_source {
 	struct profile_info info;
 	const struct profile_event *on_cpu_event; /* In an off-CPU profile. */
 	struct dso *kernel; /* May be NULL. */
+	/* ITEM_END only means that no more has come yet, so profile_next() may be called again. */
+	bool is_live;
 	bool java_is_settled; /* ART's frames have been marked, and Java methods merged. */
 };
 

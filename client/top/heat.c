@@ -1,5 +1,6 @@
 #include "client/top/heat.h"
 
+#include "common/base/clock.h"
 #include "common/base/text.h"
 
 #define NAME_LENGTH_MAX 1000
@@ -107,6 +108,14 @@ static void fade(struct heat *heat, double kept)
 		((struct hot_call *)slot->value)->total *= kept;
 }
 
+/* Scaled to samples or milliseconds, so that one threshold serves every event. */
+static double scale_of(const struct named_stacks *stacks)
+{
+	return stacks->unit == WEIGHT_WALL_TIME ?
+		       1.0 / NS_PER_MS :
+		       (double)stacks->samples / (double)MAX(stacks->weight, 1);
+}
+
 void heat_update(struct heat *heat, double kept, const struct named_stacks *stacks)
 {
 	AUTO_FREE struct hot_function **functions =
@@ -115,11 +124,9 @@ void heat_update(struct heat *heat, double kept, const struct named_stacks *stac
 	fade(heat, kept);
 	for (size_t i = 0; i < stacks->functions.count; i++)
 		functions[i] = get_function(heat, &stacks->functions.items[i]);
-	/* Scaled to samples, so that one threshold serves every event. */
 	VEC_FOR_EACH (entry, &stacks->entries)
 		add_stack(heat, stacks, functions, entry->stack,
-			  (double)entry->weight * (double)stacks->samples /
-				  (double)MAX(stacks->weight, 1));
+			  (double)entry->weight * scale_of(stacks));
 	forget(&heat->functions, offsetof(struct hot_function, total), FORGOTTEN_BELOW,
 	       HEAT_FUNCTIONS_MAX);
 	forget(&heat->calls, offsetof(struct hot_call, total), FORGOTTEN_BELOW, HEAT_CALLS_MAX);

@@ -11,22 +11,30 @@ struct watch_options {
 	struct target_options target;
 	struct event_options events;
 	struct sampling_options sampling;
-	struct symbol_options symbols;
+	struct profile_options profile; /* Without inputs. */
 	uint64_t interval_ns;
 };
 
-/* Begin with a zeroed one, which must not move. Pump, pause and stop it through `capture`. */
+struct watched_event {
+	struct stack_tally tally; /* It has the event's name. */
+	struct heat heat;
+};
+
+/* Begin with a zeroed one, which must not move. Pump and stop it through `capture`. */
 struct watch {
 	const struct watch_options *options;
 	struct live_capture capture;
-	struct heat heat;
-	uint64_t samples;
+	VEC(struct watched_event) events; /* At least one, once it is connected. */
+	uint64_t samples; /* Of all events, on the CPU. */
 	uint64_t samples_per_second;
+	bool is_paused;
 
-	struct stack_tally *tally;
+	struct live_profile *profile;
 	struct fetcher fetcher;
 	struct map awaited; /* The dsos asked for since the fetcher was last idle. */
 	uint64_t updated_ns;
+	uint64_t new_samples; /* Since then. */
+	uint64_t clock_offset; /* From this host's monotonic clock to the stream's. */
 };
 
 /* Borrows the options. Deinit the watch even if this fails. */
@@ -35,6 +43,8 @@ bool watch_connect(struct watch *watch, const struct transport_options *where,
 		   struct error *err);
 bool watch_start(struct watch *watch, struct error *err);
 bool watch_is_due(const struct watch *watch);
-/* Adds what has arrived to the heat. */
-void watch_update(struct watch *watch);
+/* Adds what has arrived to each event's heat. */
+bool watch_update(struct watch *watch, struct error *err);
+bool watch_set_paused(struct watch *watch, bool paused, struct error *err);
+void watch_forget(struct watch *watch);
 void watch_deinit(struct watch *watch);

@@ -43,11 +43,11 @@ def read_pprof(plain):
                             list(sample.value)) for sample in profile.sample]
 
 
-def stacks_of(samples):
-    """As harness.folded() has them, weighed by the first value."""
+def stacks_of(samples, value=0):
+    """As harness.folded() has them, weighed by that one of their values."""
     stacks = Counter()
     for sample in samples:
-        stacks[";".join([sample.labels["process"], *sample.stack])] += sample.values[0]
+        stacks[";".join([sample.labels["process"], *sample.stack])] += sample.values[value]
     return stacks
 
 
@@ -68,8 +68,8 @@ class Pyroscope(BaseHTTPRequestHandler):
         assert len(plain) <= 2_000_000
         profile, samples = read_pprof(plain)
         for kind in *profile.sample_type, profile.period_type:
-            assert [profile.string_table[i] for i in (kind.type, kind.unit)] == ["cpu",
-                                                                                 "nanoseconds"]
+            assert profile.string_table[kind.type] in ("cpu", "wall")
+            assert profile.string_table[kind.unit] == "nanoseconds"
         assert 0 < len(samples) <= 16000
         assert -3600 < profile.time_nanos / 1e9 - time.time() < 600
         assert int(query["from"]) == profile.time_nanos // 10**9 < int(query["until"])
@@ -79,6 +79,9 @@ class Pyroscope(BaseHTTPRequestHandler):
         assert len(self.server.series) <= 5000
         for key, value in set().union(*self.server.series):
             assert re.fullmatch(r"\w+", key, re.A) and re.fullmatch(r"[^,}]+", value)
+        # It would keep only one of two profiles in one millisecond of a series.
+        assert all(other.profile.time_nanos // 10**6 != profile.time_nanos // 10**6
+                   for other in self.server.taken), "a duplicate"
         return Upload(service, labels, self.headers, profile, samples)
 
     def judge(self, body):

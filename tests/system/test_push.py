@@ -10,6 +10,7 @@ import pytest
 
 from tests.harness import (PERFC, assert_stacks, folded, perfc, run, start_ready, wait_for,
                            workload)
+from tests.system.capturing import ask
 from tests.system.pyroscope import pyroscope, stacks_of
 from tests.system.test_attaching import new_cgroup
 
@@ -107,6 +108,51 @@ def test_outages_and_restarts_lose_and_double_nothing(server, capture, spawn):
     assert_all_arrived_once(server)
 
 
+def test_it_goes_on_from_its_saved_position(server, daemon, spawn, monkeypatch, work):
+    monkeypatch.setenv("PERFD_DEVICE", daemon("--state-dir", work / "spool").address)
+    service = start_ready(spawn, workload("on_cue.c"))
+
+    def phases_pushed(*options):
+        before = len(taken(server))
+        said = push(server, "--state-file", "position", *options)
+        return {name for sample in taken(server)[before:] for name in sample.stack} & {
+            "before", "during", "after"}, said
+
+    def run_capture(phase):
+        perfc("capture", "start", "web", "-e", "cpu-clock:u", "-f", 2000, "-p", service.pid)
+        ask(service, phase, 0.02)
+        perfc("capture", "stop", "web")
+
+    run_capture("before")
+    assert phases_pushed()[0] == {"before"}
+    run_capture("during")
+    server.script.append((403, "not yet"))
+    push(server, "--state-file", "position", code=1)
+    run_capture("after")
+    phases, said = phases_pushed("--interval", "1s")
+    assert phases == {"during", "after"} and "no history" not in said
+    assert_all_arrived_once(server)
+
+    run_capture("before")
+    perfc("capture", "delete", "web")
+    run_capture("during")
+    phases, said = phases_pushed()
+    assert phases == {"during"} and said.count("the device has no history from") == 1
+
+
+@pytest.mark.root
+def test_time_off_the_cpu_goes_as_wall(server, daemon, spawn, monkeypatch, work):
+    monkeypatch.setenv("PERFD_DEVICE", daemon("--state-dir", work / "spool").address)
+    service = start_ready(spawn, workload("on_cue.c"))
+    perfc("capture", "start", "web", "--trace-offcpu", "-f", 2000, "-p", service.pid)
+    ask(service, "before")
+    perfc("capture", "stop", "web")
+    push(server, "--event", "wall")
+    profile = server.taken[0].profile
+    assert profile.string_table[profile.sample_type[0].type] == "wall"
+    assert_all_arrived_once(server)
+
+
 def test_a_restart_of_the_daemon_is_waited_out(server, daemon, spawn, monkeypatch, work):
     first = daemon("--state-dir", work / "spool")
     monkeypatch.setenv("PERFD_DEVICE", first.address)
@@ -194,7 +240,8 @@ def test_only_cpu_time_is_pushed(server, capture):
 @pytest.mark.parametrize("words", [
     ["--service", "a b"], ["--label", "a=b,c"], ["--label", "a-b=c"], ["--label", "host=x"],
     ["--label", "a=1", "--label", "a=2"], [f"--label=k{i}=v" for i in range(17)],
-    ["--tenant", "a\r\nb"], ["--host", "}"], ["--max-series", "9999"], ["--interval", "0"]])
+    ["--tenant", "a\r\nb"], ["--host", "}"], ["--max-series", "9999"], ["--interval", "0"],
+    ["--focus", "("]])
 def test_wrong_usage(server, words):
     said = perfc("--device", "unix:absent", "push", "--pyroscope", server.url, *words, code=2)
     assert words[0].partition("=")[0] in said.stderr

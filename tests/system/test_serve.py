@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import signal
+import time
 from contextlib import closing
 from http.client import HTTPConnection
 from pathlib import Path
@@ -13,8 +14,9 @@ from urllib.parse import urlsplit
 import pytest
 
 from tests.browser import chromium
-from tests.harness import (PERFC, ROOT, TIMEOUT, assert_stacks, perfc, run, start_ready, wait_for,
-                           workload)
+from tests.harness import (PERFC, ROOT, TIMEOUT, assert_stacks, folded, matching, perfc, run,
+                           start_ready, wait_for, workload)
+from tests.system.capturing import BUILD_ID, BUILD_ID_FLAG, ask
 from tests.system.pyroscope import read_pprof, stacks_of
 
 PROFILE = "/debug/pprof/profile"
@@ -37,6 +39,11 @@ class Server:
 
     def get(self, path, status=200, **headers):
         return answer(self.ask(path, **headers), status)
+
+    def profile(self, query):
+        """The name of its weight, and the weights by stack."""
+        profile, samples = read_pprof(gzip.decompress(self.get(f"{PROFILE}?{query}")))
+        return profile.string_table[profile.sample_type[1].type], stacks_of(samples, 1)
 
     def threads(self):
         return len(os.listdir(f"/proc/{self.process.pid}/task"))
@@ -111,6 +118,58 @@ def test_profiles_at_once_and_for_go_pprof(server):
 
     slow.close()
     wait_for(lambda: server.threads() == 1, "the abandoned request to end")
+
+
+def test_any_event_and_window_with_the_filters_of_reports(serve, spawn):
+    service = start_ready(spawn, workload("on_cue.c"))
+    times = [time.time()]
+    for phase in "before", "during", "after":
+        perfc("capture", "start", "web", "-f", 2000, "-e", "cpu-clock:u,task-clock:u",
+              "-p", service.pid)
+        ask(service, phase)
+        perfc("capture", "stop", "web")
+        times.append(time.time())
+    options = "--ignore", "^during$", "--remove-method", "^work$"
+    server = serve(*options)
+    # Going back in time needs the segments that a later window has learnt to spare.
+    for index, event in (2, "cpu-clock:u"), (2, "task-clock:u"), (0, "task-clock:u"):
+        since, until = times[index:index + 2]
+        perfc("capture", "dump", "web", "--since", since, "--until", until)
+        expected = folded("--weight", "period", "--event", event, *options)
+        kind, stacks = server.profile(f"since={since}&until={until}&event={event}")
+        assert kind == "cpu" and stacks.total() == expected.total()
+        assert matching(stacks, ";main;(before|after);hot$") == matching(expected, ";hot$") != {}
+    assert not matching(server.profile("since=1h")[1], "during")
+    assert b"cpu-clock:u, task-clock:u" in server.get(f"{PROFILE}?since=1h&event=x", 400)
+    assert b"--trace-offcpu" in server.get(f"{PROFILE}?since=1h&event=wall", 400)
+
+
+@pytest.mark.root
+def test_wall_time_has_a_sleep_that_outlasts_the_window(serve, spawn):
+    service = start_ready(spawn, workload("on_cue.c"))
+    perfc("capture", "start", "web", "--trace-offcpu", "-f", 2000, "-p", service.pid)
+    ask(service, "before")
+    server = serve()
+    state = Path(f"/proc/{service.pid}/syscall")
+    wait_for(lambda: state.read_text() != "running\n", "it to sleep")
+    kind, stacks = server.profile("seconds=1&event=wall")
+    assert kind == "wall" and stacks.total() == matching(stacks, ";main;.*scanf").total() == 10**9
+    kind, stacks = server.profile("since=1h")
+    assert kind == "cpu" and matching(stacks, ";hot").total() > stacks.total() / 2
+
+
+def test_a_scrape_does_not_wait_for_a_file_that_is_still_being_kept(serve, spawn):
+    program = Path(shutil.copy(workload("chain.c", BUILD_ID_FLAG), "chain"))
+    busy = start_ready(spawn, "./chain", 60)
+    perfc("capture", "start", "web", "-e", "cpu-clock:u", "-f", 500, "-p", busy.pid)
+    kept = Path(f"spool/web/kept/elf-{BUILD_ID.hex()}-{program.stat().st_size:x}")
+    wait_for(kept.exists, "the copy")
+    partial = kept.rename(f"{kept}.part")
+    program.unlink()
+    server = serve()
+    assert matching(server.profile("seconds=1")[1], r";\[chain\]$")
+    partial.rename(kept)
+    assert matching(server.profile("since=1h")[1], ";main;outer;work;hot$")
 
 
 def test_requests_are_bounded_and_do_not_delay_the_end(server):

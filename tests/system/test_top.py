@@ -107,6 +107,26 @@ def test_names_stay_text_and_the_last_view_remains(terminal):
     assert "ready" not in terminal.screen() and "owned" not in terminal.ask("#{pane_title}")
 
 
+def test_several_events_and_the_filters_of_reports(terminal, spawn):
+    terminal.top("-e", "task-clock:u", "--focus", "^outer$", "--remove-method", "^hot$",
+                 "-p", start_ready(spawn, workload("chain.c"), 60).pid)
+    for event in "cpu-clock", "task-clock:u", "cpu-clock":
+        terminal.shows(rf"\A{event} \(e: next event\).*\n.*\n.*Function\n +(9\d|100)\.\d%.* work$")
+        terminal.press("e")
+
+
+@pytest.mark.root
+def test_a_thread_that_never_wakes_has_wall_time(terminal, spawn):
+    asleep = start_ready(spawn, workload("on_cue.c"))
+    busy = start_ready(spawn, workload("chain.c"), 60)
+    terminal.top("--trace-offcpu", "-p", f"{asleep.pid},{busy.pid}")
+    terminal.shows(r"\Awall .* [1-9]\d+ in all")
+    terminal.press("z", "s")
+    terminal.shows(r" [45]\d\.\d%  on_cue +main$|^ +0\.0% +[45]\d\.\d%  libc\S* +\w*scanf$")
+    terminal.press("e", "s")
+    terminal.shows(HOT)
+
+
 def test_a_failed_start_is_told_on_the_ordinary_screen(terminal):
     terminal.top("./absent")
     terminal.assert_restored(code=1)
@@ -115,4 +135,5 @@ def test_a_failed_start_is_told_on_the_ordinary_screen(terminal):
 
 def test_wrong_usage():
     assert "needs a terminal" in perfc("top", "-a", code=2).stderr
+    assert "--focus" in perfc("top", "-a", "--focus", "(", code=2).stderr
     assert "--interval" in perfc("top", "-a", "--interval", "0", code=2).stderr

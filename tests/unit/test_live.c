@@ -1,8 +1,10 @@
 #include <stdio.h>
 
-#include "client/fleet/pyroscope.h"
+#include "client/fleet/push.h"
 #include "client/fleet/series.h"
+#include "client/live/stack_tally.h"
 #include "client/top/heat.h"
+#include "common/wire/framing.h"
 #include "tests/unit/unit.h"
 
 #define ID "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
@@ -113,7 +115,86 @@ static void too_many_entries_are_never_sent(void **state)
 			 UPLOAD_TOO_LARGE);
 }
 
-UNIT_MAIN(cmocka_unit_test(heat_is_bounded_and_fades_away), cmocka_unit_test(recursion_counts_once),
+static void retries_hurry_before_history_grows_too_old(void **state)
+{
+	const uint64_t second = NS_PER_SECOND;
+
+	assert_in_range(push_retry_wait(0, 3000 * second), second / 2, second * 6 / 10);
+	assert_in_range(push_retry_wait(99, 3000 * second), 300 * second, 340 * second);
+	assert_in_range(push_retry_wait(99, 100 * second), 50 * second, 60 * second);
+	assert_in_range(push_retry_wait(99, second), 15 * second, 17 * second);
+}
+
+static bool want_nothing(void *context, struct dso *dso, const Perfd__File *file, struct error *err)
+{
+	return true;
+}
+
+static bool tally_sample(void *context, const struct live_sample *sample, struct error *err)
+{
+	return stack_tally_add(context, sample, err);
+}
+
+/* The thread with that tid falls asleep at that time, in a file of its own. */
+static void add_sleep(struct live_profile *live, uint32_t tid, uint64_t time)
+{
+	Perfd__Batch batch = PERFD__BATCH__INIT;
+	Perfd__File file = PERFD__FILE__INIT;
+	Perfd__Mapping mapping = PERFD__MAPPING__INIT;
+	Perfd__Thread thread = PERFD__THREAD__INIT;
+	AUTO_FREE char *path = xasprintf("/absent/%u", tid);
+	struct error err;
+
+	file.id = mapping.file = thread.pid = thread.tid = tid;
+	file.path = wire_bytes_of(path);
+	mapping.size = 4096;
+	batch.n_files = batch.n_mappings = batch.n_threads = 1;
+	batch.n_node_mappings = batch.n_node_offsets = batch.n_node_callers = 1;
+	batch.n_row_threads = batch.n_row_stacks = batch.n_row_events = 1;
+	batch.files = (Perfd__File *[]){ &file };
+	batch.mappings = (Perfd__Mapping *[]){ &mapping };
+	batch.threads = (Perfd__Thread *[]){ &thread };
+	batch.node_mappings = batch.row_threads = batch.row_stacks = &tid;
+	batch.node_offsets = &(uint64_t){ 16 };
+	batch.node_callers = &(uint32_t){ 0 };
+	batch.row_events = &(uint32_t){ 1 };
+	batch.base_time_ns = time;
+	assert_true(live_profile_batch(live, &batch, &err));
+}
+
+static void sleeps_go_on_over_cuts_and_a_trim(void **state)
+{
+	enum { SLEEPERS = 1100 };
+	AUTO(stack_tally_deinit) struct stack_tally tally = { EVENT_WALL };
+	Perfd__Event clock = PERFD__EVENT__INIT, off_cpu = PERFD__EVENT__INIT;
+	Perfd__SegmentHead head = PERFD__SEGMENT_HEAD__INIT;
+	struct error err;
+	struct live_profile *live = live_profile_new(
+		&(struct profile_options){ 0 },
+		&(struct live_owner){ want_nothing, NULL, tally_sample, &tally }, &err);
+
+	off_cpu.role = PERFD__EVENT__ROLE__ROLE_OFF_CPU;
+	head.events = (Perfd__Event *[]){ &clock, &off_cpu };
+	head.n_events = 2;
+	assert_true(live_profile_head(live, &head, &err));
+	for (uint32_t tid = 1; tid <= SLEEPERS; tid++)
+		add_sleep(live, tid, 100);
+	for (uint64_t time = 200; time <= 400; time += 100) {
+		AUTO(named_stacks_deinit) struct named_stacks stacks = { 0 };
+
+		assert_true(live_profile_cut(live, time, &err));
+		stack_tally_take(&tally, &stacks);
+		assert_int_equal(stacks.weight, 100 * SLEEPERS);
+		assert_int_equal(stacks.functions.count, SLEEPERS);
+		live_profile_trim(live);
+		assert_int_equal(symbolizer_dso_count(live_profile_symbolizer(live)), 0);
+	}
+	live_profile_free(live);
+}
+
+UNIT_MAIN(cmocka_unit_test(retries_hurry_before_history_grows_too_old),
+	  cmocka_unit_test(sleeps_go_on_over_cuts_and_a_trim),
+	  cmocka_unit_test(heat_is_bounded_and_fades_away), cmocka_unit_test(recursion_counts_once),
 	  cmocka_unit_test(containers_are_known_by_their_cgroups),
 	  cmocka_unit_test(series_are_bounded_over_profiles),
 	  cmocka_unit_test(too_many_entries_are_never_sent))
