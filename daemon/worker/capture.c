@@ -168,6 +168,8 @@ static uint64_t tick_interval(struct capture *capture)
 
 	if (capture->plan.spec.counting)
 		return COUNTING_TICK_NS;
+	if (capture->pipeline.has_work_left)
+		return 0;
 	if (capture->pipeline.backlog.first && joiner->held_through_round + 1 >= joiner->round)
 		return HOLDING_TICK_NS;
 	if (capture->urgent_ticks || target_watch_is_urgent(&capture->watch, monotonic_ns()) ||

@@ -1,6 +1,7 @@
 #include "daemon/worker/deep_stack.h"
 
 #include "common/base/clock.h"
+#include "daemon/worker/path_table.h"
 
 enum {
 	RANGES_MAX = 4,
@@ -197,6 +198,12 @@ static const uint8_t *find_word(const struct snapshot *snapshot, uint64_t addres
 	return NULL;
 }
 
+/* With sizes that it knows, the compiler makes no call. */
+static bool is_same_word(const uint8_t *a, const uint8_t *b, size_t size)
+{
+	return size == 8 ? memcmp(a, b, 8) == 0 : memcmp(a, b, 4) == 0;
+}
+
 enum support {
 	SUPPORT_NONE,
 	SUPPORT_PLAUSIBLE, /* It holds the outer half of the sample's return addresses. */
@@ -220,7 +227,7 @@ static enum support find_support(const struct stack_joiner *joiner, const struct
 
 		const uint8_t *live = agreeing == slots++ ? find_word(snapshot, slot, word) : NULL;
 
-		agreeing += live && memcmp(live, cursor_here(&sampled), word) == 0;
+		agreeing += live && is_same_word(live, cursor_here(&sampled), word);
 	}
 	if (slots && agreeing == slots)
 		return SUPPORT_CONFIRMED;
@@ -255,7 +262,7 @@ static struct reading read_with(struct stack_joiner *joiner, const struct snapsh
 	if (reading.result.end != STACK_COMPLETE && reading.result.end != STACK_TOO_DEEP)
 		reading.support = SUPPORT_NONE;
 	for (size_t i = joiner->frames.count; i < reading.result.depth; i++)
-		reading.callers = hash_pair(reading.callers, reading.result.frames[i].address);
+		reading.callers = path_extend(reading.callers, 0, reading.result.frames[i].address);
 	return reading;
 }
 

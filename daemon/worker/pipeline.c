@@ -5,6 +5,8 @@
 /* Past either, a sample is delivered with its stack cut short instead of waiting on. */
 #define BACKLOG_SIZE_MAX (32 * MIB)
 #define BACKLOG_WAIT_MAX_NS (5 * NS_PER_SECOND)
+/* A backlog of deep stacks takes longer to work off than the rings take to fill. */
+#define BACKLOG_TURN_NS NS_PER_MS
 /* About how long a CPU may take between stamping a record and publishing it. */
 #define WATERMARK_LAG_NS (100 * NS_PER_US)
 
@@ -248,16 +250,33 @@ static inline bool take_item(struct pipeline *pipeline, const struct item *item,
 	}
 }
 
-void pipeline_resume(struct pipeline *pipeline)
+/* Works on the backlog until it must wait, or until time `until` if it is not too large. */
+static void work_off(struct pipeline *pipeline, uint64_t until)
 {
 	struct backlog *backlog = &pipeline->backlog;
-	uint64_t now = backlog->first ? monotonic_ns() : 0;
 
-	while (backlog->first &&
-	       take_item(pipeline, backlog->first,
-			 backlog->size > BACKLOG_SIZE_MAX ||
-				 now > backlog->first->queued_at + BACKLOG_WAIT_MAX_NS))
+	pipeline->has_work_left = false;
+	while (backlog->first) {
+		uint64_t now = monotonic_ns();
+		bool is_too_large = backlog->size > BACKLOG_SIZE_MAX;
+
+		if (now >= until && !is_too_large) {
+			pipeline->has_work_left = true;
+			return;
+		}
+		if (!take_item(pipeline, backlog->first,
+			       is_too_large ||
+				       now > backlog->first->queued_at + BACKLOG_WAIT_MAX_NS))
+			return;
 		backlog_pop(backlog);
+	}
+}
+
+void pipeline_resume(struct pipeline *pipeline)
+{
+	bool rings_are_filling = pipeline->backlog.first && pipeline->events.enabled;
+
+	work_off(pipeline, rings_are_filling ? monotonic_ns() + BACKLOG_TURN_NS : UINT64_MAX);
 }
 
 static inline void submit(struct pipeline *pipeline, const struct item *item)
@@ -270,7 +289,7 @@ static inline void submit(struct pipeline *pipeline, const struct item *item)
 	tracker_foresee(&pipeline->tracker, &item->record);
 	backlog_push(&pipeline->backlog, item);
 	if (pipeline->backlog.size > BACKLOG_SIZE_MAX)
-		pipeline_resume(pipeline);
+		work_off(pipeline, 0);
 }
 
 void pipeline_add_step(struct pipeline *pipeline, uint64_t time,

@@ -24,6 +24,7 @@ struct pipeline {
 	struct backlog backlog;
 
 	bool events_overlap; /* A thread may have both events of its own and inherited ones. */
+	bool has_work_left; /* Resume again, once the rings have had their turn. */
 	bool has_unread_losses;
 	uint64_t switches_lost_in_kernel;
 	bool saw_exit; /* For the owner to clear. */
@@ -46,7 +47,7 @@ void pipeline_deinit(struct pipeline *pipeline);
 
 /* Takes records from the rings. Without `all`, the very latest are left for the next time. */
 void pipeline_drain(struct pipeline *pipeline, bool all);
-/* Goes on with the backlog, as far as finished jobs allow. */
+/* Goes on with the backlog, as far as finished jobs allow, and for a turn at most. */
 void pipeline_resume(struct pipeline *pipeline);
 /* Runs `step` once the records so far have been dealt with. Its item has `time`. */
 void pipeline_add_step(struct pipeline *pipeline, uint64_t time,

@@ -7,7 +7,7 @@ _Static_assert(STACK_TOO_DEEP == (int)PERFD__STACK_END__STACK_END_TOO_DEEP, "num
 _Static_assert(ARCH_ARM == (int)PERFD__ARCH__ARCH_ARM, "numbered alike");
 
 enum { BATCH_ROWS_MAX = 2048, BATCH_NODES_MAX = 16384, SEGMENT_ENTRIES_MAX = 60000 };
-enum { LIKELY_NEW_FRAMES = 3 };
+enum { FEW_FRAMES = 3, MANY_FRAMES = 6 };
 
 #define BATCH_SIDE_BYTES_MAX (256 * KIB)
 #define SEGMENT_AGE_MAX_NS (30 * NS_PER_SECOND)
@@ -330,42 +330,49 @@ static const uint64_t *hash_prefixes(struct segment_writer *writer, uint64_t pat
 	return writer->prefixes.items;
 }
 
-static uint32_t add_node(struct segment_writer *writer, uint32_t caller, uint64_t path,
-			 const struct unwind_frame *frame)
+/* Finds the longest of the paths that has a number, and returns how many frames it has. */
+static size_t find_known(const struct path_table *paths, const uint64_t *prefixes, size_t depth,
+			 uint32_t *number)
 {
-	const struct mapping *mapping = frame->mapping;
-	struct new_node node = { caller, mapping ? mapping_number(writer, mapping) : 0,
-				 frame->address - (mapping ? mapping->start : 0) };
+	size_t fetched = depth;
 
-	vec_push(&writer->new_nodes, node);
-	return path_table_add(&writer->paths, path);
+	for (size_t known = depth; known > 0; known--) {
+		/* A new stack mostly differs in its last few frames. If not, it may in many. */
+		size_t ahead = known == depth ? FEW_FRAMES : MANY_FRAMES;
+		uint32_t found;
+
+		while (fetched > known - MIN(ahead, known))
+			path_table_prefetch(paths, prefixes[--fetched]);
+		if ((found = path_table_find(paths, prefixes[known - 1]))) {
+			*number = found;
+			return known;
+		}
+	}
+	return 0;
 }
 
 static bool add_frames(struct segment_writer *writer, const struct process *process,
 		       const struct unwind_frame *frames, size_t depth, struct stack_node *node)
 {
 	const uint64_t *prefixes = hash_prefixes(writer, node->path, frames, depth);
-	const struct mapping *identified = NULL;
-	uint32_t number = 0;
-	size_t known = depth;
+	const struct mapping *mapping = NULL;
+	struct new_node added = { node->number };
 
-	/* A new stack mostly differs from an old one in its last few frames. */
-	for (size_t i = 1; i <= MIN(depth, LIKELY_NEW_FRAMES); i++)
-		path_table_prefetch(&writer->paths, prefixes[depth - i]);
-	while (known && !(number = path_table_find(&writer->paths, prefixes[known - 1])))
-		known--;
-	if (!known)
-		number = node->number;
-	for (size_t level = known; level < depth; level++) {
+	for (size_t level = find_known(&writer->paths, prefixes, depth, &added.caller);
+	     level < depth; level++) {
 		const struct unwind_frame *frame = &frames[depth - 1 - level];
 
-		if (frame->mapping && frame->mapping != identified &&
-		    !is_identified(writer, process, frame->mapping))
-			return false;
-		identified = frame->mapping;
-		number = add_node(writer, number, prefixes[level], frame);
+		if (frame->mapping != mapping) {
+			mapping = frame->mapping;
+			if (mapping && !is_identified(writer, process, mapping))
+				return false;
+			added.mapping = mapping ? mapping_number(writer, mapping) : 0;
+		}
+		added.offset = frame->address - (mapping ? mapping->start : 0);
+		vec_push(&writer->new_nodes, added);
+		added.caller = path_table_add(&writer->paths, prefixes[level]);
 	}
-	*node = (struct stack_node){ depth ? prefixes[depth - 1] : node->path, number };
+	*node = (struct stack_node){ depth ? prefixes[depth - 1] : node->path, added.caller };
 	return true;
 }
 
