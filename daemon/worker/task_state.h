@@ -27,6 +27,7 @@ struct process_state {
 	uint32_t ancestor;
 	uint64_t ancestor_generation;
 
+	uint32_t parent; /* 0 unless its birth was recorded. */
 	uint32_t uid;
 	uint32_t inner_pid;
 	char *program; /* NULL until surveyed, as is the next. */

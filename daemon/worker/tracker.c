@@ -44,6 +44,7 @@ static void inherit_process(struct process_state *child, struct process *parent_
 {
 	const struct process_state *parent = process_state(parent_process);
 
+	child->parent = parent_process->pid;
 	child->maps_known = parent->maps_known;
 	child->maps_suspect = parent->maps_suspect;
 	child->ancestor = parent->ancestor ? parent->ancestor : parent_process->pid;

@@ -5,6 +5,8 @@
 
 #define SURVEY_INTERVAL_NS NS_PER_SECOND
 
+enum { FOREBEARS_MAX = 8 };
+
 struct survey {
 	struct job job;
 	struct tracker *tracker;
@@ -12,11 +14,31 @@ struct survey {
 	uint64_t generation;
 	unsigned parts;
 	unsigned renames;
+	uint32_t forebears[FOREBEARS_MAX]; /* The parent first. */
 	bool has_facts;
 	struct process_facts facts;
 	struct monitor_answer threads;
 	struct proc_maps maps;
 };
+
+static bool describe(struct monitor_client *monitor, uint32_t pid, struct process_facts *facts)
+{
+	return monitor_ask(monitor, &(struct monitor_request){ CALL_DESCRIBE_PROCESS, .pid = pid },
+			   facts, sizeof *facts, NULL);
+}
+
+/* A process that has gone was most likely where its parent is, unless that is init. */
+static void guess_cgroup(struct monitor_client *monitor, struct survey *survey)
+{
+	struct process_facts facts;
+
+	for (size_t i = 0; i < FOREBEARS_MAX && survey->forebears[i] > 1; i++) {
+		if (describe(monitor, survey->forebears[i], &facts)) {
+			memcpy(survey->facts.cgroup, facts.cgroup, sizeof facts.cgroup);
+			return;
+		}
+	}
+}
 
 static void run_survey(struct job *job)
 {
@@ -28,14 +50,17 @@ static void run_survey(struct job *job)
 		proc_maps_read(&survey->maps, monitor, pid);
 	if (!(survey->parts & SURVEY_FACTS))
 		return;
-	survey->has_facts =
-		monitor_ask(monitor, &(struct monitor_request){ CALL_DESCRIBE_PROCESS, .pid = pid },
-			    &survey->facts, sizeof survey->facts, NULL);
-	if (survey->has_facts)
-		monitor_call(
-			monitor,
-			&(struct monitor_request){ CALL_LIST_THREADS, .index = true, .pid = pid },
-			&survey->threads, NULL);
+	survey->has_facts = describe(monitor, pid, &survey->facts);
+
+	/* If it went halfway through, the facts have gaps. */
+	bool lives = survey->has_facts &&
+		     monitor_call(monitor,
+				  &(struct monitor_request){ CALL_LIST_THREADS, .index = true,
+							     .pid = pid },
+				  &survey->threads, NULL);
+
+	if (!lives && !*survey->facts.cgroup)
+		guess_cgroup(monitor, survey);
 }
 
 static void add_mappings(struct address_space *space, const struct address_space *added)
@@ -88,6 +113,8 @@ static void take_facts(struct tracker *tracker, struct process *process,
 	state->threads_suspect = false;
 	for (struct thread *thread = process->threads; overrules && thread; thread = thread->next)
 		tracker_note_exit(tracker, thread);
+	if (!survey->has_facts && !state->cgroup && *survey->facts.cgroup)
+		state->cgroup = xstrdup(survey->facts.cgroup);
 	if (!survey->has_facts)
 		return;
 	state->uid = survey->facts.uid;
@@ -165,6 +192,12 @@ static struct job *survey_new(struct tracker *tracker, struct process *process, 
 	};
 
 	process_state(process)->surveying = true;
+	for (size_t i = 0; i < FOREBEARS_MAX && process; i++) {
+		survey.forebears[i] = process_state(process)->parent;
+		process = survey.forebears[i] ?
+				  process_table_find(&tracker->table, survey.forebears[i]) :
+				  NULL;
+	}
 	return xmemdup(&survey, sizeof survey);
 }
 
