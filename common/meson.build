@@ -54,6 +54,7 @@ common_sources = files(
   'unwind/guess.c',
   'unwind/image_load.c',
   'unwind/image_rule.c',
+  'unwind/kernel_chain.c',
   'unwind/machine.c',
   'unwind/machine_arm.c',
   'unwind/machine_arm64.c',

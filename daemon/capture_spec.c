@@ -88,14 +88,16 @@ static bool leads_counters(const struct capture_spec *spec, uint32_t index)
 static void ask_for_stacks(const struct capture_spec *spec, struct perf_event_attr *attr)
 {
 	bool copies = spec->stack_mode == STACK_MODE_COPY;
+	/* Go changes stacks. On x86-64 its frame pointers lead from one to the other. */
+	bool walks = !copies || spec->arch == ARCH_X86_64;
 
 	if (spec->stack_mode == STACK_MODE_NONE)
 		return;
-	if (!copies || !attr->exclude_kernel)
+	if (walks || !attr->exclude_kernel)
 		attr->sample_type |= SAMPLE_CALLCHAIN;
 	attr->exclude_callchain_kernel = attr->exclude_kernel;
 	if (copies) {
-		attr->exclude_callchain_user = 1;
+		attr->exclude_callchain_user = !walks;
 		attr->sample_type |= SAMPLE_REGS_USER | SAMPLE_STACK_USER;
 		attr->sample_regs_user = unwind_register_mask(spec->arch);
 		attr->sample_stack_user = spec->stack_size;

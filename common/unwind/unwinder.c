@@ -1,6 +1,7 @@
 #include "common/unwind/unwinder.h"
 
 #include "common/unwind/guess.h"
+#include "common/unwind/kernel_chain.h"
 
 /* A step that no table vouched for counts as wrong if the walk is lost within so many frames. */
 #define FRAMES_TO_CONFIRM 2
@@ -275,6 +276,9 @@ void unwinder_run(struct unwinder *unwinder, const struct unwind_request *reques
 	if (walk.lacked_register && walk.depth > 1)
 		walk_stack(&walk, true);
 	result->end = judge_end(&walk);
+	if (result->end == STACK_OUT_OF_STACK &&
+	    kernel_chain_follow(&walk.search, walk.frame.missing_address, walk.frames, &walk.depth))
+		result->end = STACK_COMPLETE;
 	result->depth = unwinder->last_depth = walk.depth;
 	result->pending = walk.search.pending;
 	if (result->end == STACK_OUT_OF_STACK)

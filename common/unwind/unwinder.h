@@ -79,6 +79,7 @@ struct unwind_request {
 	enum unwind_code (*find_image)(void *context, const struct mapping *mapping,
 				       struct unwind_image **image);
 	void *context;
+	struct cursor kernel_chain; /* The sample's call chain, if it has one. */
 };
 
 struct unwind_frame {

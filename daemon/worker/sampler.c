@@ -66,6 +66,8 @@ static void split_callchain(struct sampler *sampler, const struct sample *sample
 	uint64_t context = 0, address;
 
 	while (cursor_u64(&chain, &address)) {
+		if (address == CONTEXT_USER && sampler->spec->stack_mode == STACK_MODE_COPY)
+			return;
 		if (address >= CONTEXT_FIRST) {
 			context = address;
 		} else if (context == CONTEXT_KERNEL && stack->kernel_depth < KERNEL_DEPTH_MAX) {
@@ -121,13 +123,14 @@ static bool unwind_copy(struct sampler *sampler, const struct sample *sample,
 			struct unwind_result *result)
 {
 	struct process *process = sample->thread->process;
-	const struct cursor *stack = &sample->record->sample.stack;
+	const struct sample_record *fields = &sample->record->sample;
+	const struct cursor *stack = &fields->stack;
 	struct image_query query = { sampler->tracker,
 				     jit_sample_of(sampler, sample, must_succeed) };
 	struct unwind_memory copy = { unwind_registers_sp(registers), stack->data, stack->size };
-	struct unwind_request request = {
-		registers, &copy, 1, &process->space, find_image, &query
-	};
+	struct unwind_request request = { registers,	    &copy,	1,
+					  &process->space,  find_image, &query,
+					  fields->callchain };
 
 	unwind(sampler, &request, result);
 	if (LIKELY(result->end == STACK_COMPLETE) || must_succeed)

@@ -140,6 +140,22 @@ def test_go(flags):
                       rf"^[^;]*;runtime\.goexit[^;]*;{callers};main\.work;main\.hot$", 20)
 
 
+def test_go_on_the_system_stack():
+    stacks = profile(go_build("switches", cgo=True))
+    root = r"^[^;]*;runtime\.goexit[^;]*;"
+    main = root + r"runtime\.main;main\.main;"
+    for inside, expected in {
+        ";spin$": main + r"main\.second;main\.foreign;.*;runtime\.asmcgocall[^;]*;spin$",
+        r";time\.now;.*clock_gettime": main + r"main\.first;main\.clock;time\.Now;",
+        r";runtime\.readmemstats_m": main + r"main\.second;main\.statistics;.*systemstack",
+        r";runtime\.gcDrain;": root + r"(runtime\.gcBgMark[^;]+;)*runtime\.systemstack",
+        r";runtime\.copystack": r"^[^;]*;runtime\.morestack[^;]*;runtime\.newstack;",
+    }.items():
+        assert_stacks(stacks, inside, expected, at_least=5, share=0.9)
+    assert not matching(stacks, r";main\.first;.*;(spin|runtime\.readmemstats_m)")
+    assert not matching(stacks, r";main\.second;.*;time\.Now;")
+
+
 def test_go_linked_as_c_is():
     """The table has lost its section, and the start of the code is left to a relocation."""
     # Given to the compiler too, -buildmode would have it compile the whole runtime.
