@@ -10,6 +10,7 @@ program_sources = [
   'unit/test_base.c',
   'unit/test_demangle.c',
   'unit/test_elf.c',
+  'unit/test_go_functions.c',
   'unit/test_jit.c',
   'unit/test_live.c',
   'unit/test_lookups.c',

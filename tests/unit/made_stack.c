@@ -170,7 +170,8 @@ void made_unwind(struct made_process *process, uint64_t pc)
 	process->registers.pc = pc;
 	unwinder_run(process->unwinder,
 		     &(struct unwind_request){ &process->registers, memory, ARRAY_SIZE(memory),
-					       &process->space, find_image, process },
+					       &process->space, find_image, process,
+					       process->kernel_chain },
 		     &process->result);
 }
 

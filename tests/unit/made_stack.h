@@ -27,6 +27,7 @@ struct made_process {
 	struct unwind_registers registers;
 	struct bytes stack;
 	struct unwind_memory extra;
+	struct cursor kernel_chain;
 
 	struct mapped_object file, anonymous;
 	struct address_space space;

@@ -38,6 +38,33 @@ static void every_kind_of_table_gives_the_same_frames(void **state)
 	}
 }
 
+static void kernel_chain_is_taken_only_where_tables_vouch_for_it(void **state)
+{
+	uint64_t chain[] = { CONTEXT_KERNEL, 1,		  CONTEXT_USER, TEXT + 0x19,
+			     TEXT + 0x18,    TEXT + 0x1a, ROOT };
+	PROCESS(p, false);
+
+	add_chain(&p);
+	made_word(&p, 5, 2 * STACK);
+	made_word(&p, 6, TEXT + 0x18);
+	assert_unwinds(&p, STACK_OUT_OF_STACK, TEXT + 0x19, TEXT + 0x17);
+	p.kernel_chain = cursor_make(chain, sizeof chain);
+	assert_unwinds(&p, STACK_COMPLETE, TEXT + 0x19, TEXT + 0x17, TEXT + 0x19, ROOT - 1);
+
+	/* It differs from the copy; passes a function without a record; ends before the root. */
+	for (size_t i = 4; i < ARRAY_SIZE(chain); i++) {
+		uint64_t right = chain[i];
+
+		chain[i] = i == 5 ? TEXT + 4 : TEXT + 0x1c;
+		assert_unwinds(&p, STACK_OUT_OF_STACK, TEXT + 0x19, TEXT + 0x17);
+		chain[i] = right;
+	}
+	/* The frame pointer is an outer function's, so the chain lacks the leaf's caller. */
+	p.stack.size = 8;
+	made_register(&p, RBP, 2 * STACK);
+	assert_unwinds(&p, STACK_OUT_OF_STACK, TEXT + 4);
+}
+
 static void register_popped_by_an_epilogue_is_not_read_below_sp(void **state)
 {
 	PROCESS(p, false);
@@ -299,6 +326,7 @@ static void damaged_tables_cost_only_frames(void **state)
 }
 
 UNIT_MAIN(cmocka_unit_test(every_kind_of_table_gives_the_same_frames),
+	  cmocka_unit_test(kernel_chain_is_taken_only_where_tables_vouch_for_it),
 	  cmocka_unit_test(register_popped_by_an_epilogue_is_not_read_below_sp),
 	  cmocka_unit_test(rare_register_is_recovered_through_earlier_frames),
 	  cmocka_unit_test(return_address_may_be_in_a_register),
