@@ -84,12 +84,23 @@ static bool by_cfi(const struct query *query)
 	return false;
 }
 
+static bool is_near_entry(const struct query *query)
+{
+	return query->site >= query->image->entry.start && query->site < query->image->entry.end;
+}
+
 static bool by_code(const struct query *query)
 {
 	const struct unwind_image *image = query->image;
 
-	return code_infer_rule(&image->code, image->machine, query->position, query->rule,
-			       query->work);
+	if (!code_infer_rule(&image->code, image->machine, query->position, query->rule,
+			     query->work))
+		return false;
+	/* A compiler may end the entry with a return, though nothing called it. */
+	if (!query->position.exact && is_near_entry(query) &&
+	    has_no_frame(image->machine, query->rule))
+		query->rule->flags = RULE_MAY_BE_PLANTED;
+	return true;
 }
 
 static bool by_exidx(const struct query *query)
@@ -106,6 +117,20 @@ static bool by_exidx(const struct query *query)
 		rule_begin(query->rule, machine_arm.sp, 0, machine_arm.link);
 	note_boundary(query, span);
 	return true;
+}
+
+/* A thread that is in sigreturn() has its pc past that call, which ends the trampoline. */
+static bool by_signal_return(const struct query *query)
+{
+	struct query call = *query;
+
+	for (uint32_t size = 2; query->position.exact && size <= 4; size += 2) {
+		call.site = call.position.address = query->position.address - size;
+		if ((by_landmark(&call) || by_cfi(&call)) && query->rule->kind == RULE_FRAME &&
+		    (query->rule->flags & RULE_INTERRUPTS))
+			return true;
+	}
+	return false;
 }
 
 static bool make_root(const struct query *query, unsigned flags)
@@ -137,9 +162,7 @@ static bool by_root_landmark(const struct query *query)
 /* Code just past the entry that never returns. */
 static bool by_entry(const struct query *query)
 {
-	const struct span *entry = &query->image->entry;
-
-	return query->site >= entry->start && query->site < entry->end && make_root(query, 0);
+	return is_near_entry(query) && make_root(query, 0);
 }
 
 void unwind_image_rule(const struct unwind_image *image, struct code_position position,
@@ -152,7 +175,7 @@ void unwind_image_rule(const struct unwind_image *image, struct code_position po
 	else if (image->machine->arch == ARCH_ARM)
 		query.position.thumb = code_is_thumb(&image->code, position.address);
 	if (!by_landmark(&query) && !by_go_table(&query) && !by_cfi(&query) && !by_exidx(&query) &&
-	    !by_planted_address(&query) && !by_root_landmark(&query) && !by_code(&query) &&
-	    !by_entry(&query))
+	    !by_signal_return(&query) && !by_planted_address(&query) && !by_root_landmark(&query) &&
+	    !by_code(&query) && !by_entry(&query))
 		*rule = (struct rule){ .kind = RULE_NONE };
 }

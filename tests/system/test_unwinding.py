@@ -66,6 +66,18 @@ def test_vdso(build):
     assert_stacks(stacks, "clock_gettime|vdso", MAIN + "clocks;")
 
 
+@pytest.mark.root
+@pytest.mark.parametrize("build", BUILDS)
+def test_sample_in_the_kernel_on_the_way_back_from_a_handler(build):
+    stacks = profile(frames_program(*BUILDS[build]), "signal_returns", 4 * SECONDS, complete=0.9)
+    assert_stacks(stacks, "sys_(rt_)?sigreturn", MAIN + "signal_returns;", at_least=10, share=0.85)
+
+
+def test_entry_that_ends_with_a_return():
+    program = workload("unwinding/own_entry.c", "-static", "-nostdlib", *NO_TABLES)
+    assert_stacks(profile(program), ";count$", "^[^;]*;_start;run;count$")
+
+
 def test_vfork_from_a_caller_that_uses_alloca():
     """Without inheritance: the kernel would hand the parent's timer to a child, to die with it."""
     record("-f", 4000, "--no-inherit", "--", frames_program(), "vforks", 4 * SECONDS)

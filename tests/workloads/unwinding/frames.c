@@ -40,6 +40,17 @@ FRAME static void signals(void)
 	interrupted();
 }
 
+FRAME static void ignore(int number)
+{
+}
+
+FRAME static void signal_returns(void)
+{
+	signal(SIGUSR1, ignore);
+	REPEAT_FOR (seconds)
+		raise(SIGUSR1);
+}
+
 FRAME static void trap_handler(int number)
 {
 	work(seconds);
@@ -186,9 +197,9 @@ int main(int argc, char **argv)
 		const char *name;
 		void (*run)(void);
 	} kinds[] = {
-		KIND(signals),	 KIND(trap),   KIND(coroutine),
-		KIND(thread),	 KIND(vforks), KIND(recursion),
-		KIND(realigned), KIND(clocks), KIND(ends_with_call),
+		KIND(signals),	      KIND(trap),	    KIND(coroutine), KIND(thread),
+		KIND(vforks),	      KIND(recursion),	    KIND(realigned), KIND(clocks),
+		KIND(ends_with_call), KIND(signal_returns),
 #ifdef __x86_64__
 		KIND(no_stack),
 #endif
