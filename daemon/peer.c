@@ -20,22 +20,14 @@ static void read_groups(int fd, u32_vec *groups)
 		groups->count = 0;
 }
 
-static bool contains(const u32_vec *numbers, uint32_t wanted)
-{
-	VEC_FOR_EACH (number, numbers) {
-		if (*number == wanted)
-			return true;
-	}
-	return false;
-}
-
 static bool is_allowed(const struct credentials *who, const struct settings *settings)
 {
 	VEC_FOR_EACH (group, &settings->allowed_groups) {
-		if (*group == who->gid || contains(&who->groups, *group))
+		if (*group == who->gid ||
+		    u32_is_among(who->groups.items, who->groups.count, *group))
 			return true;
 	}
-	return contains(&settings->allowed_users, who->uid);
+	return u32_is_among(settings->allowed_users.items, settings->allowed_users.count, who->uid);
 }
 
 void peer_settle_access(struct peer *peer, const struct settings *settings)

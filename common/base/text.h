@@ -49,6 +49,15 @@ bool parse_size(const char *text, uint64_t *size);
 
 typedef VEC(uint32_t) u32_vec;
 
+static inline bool u32_is_among(const uint32_t *numbers, size_t count, uint32_t wanted)
+{
+	for (size_t i = 0; i < count; i++) {
+		if (numbers[i] == wanted)
+			return true;
+	}
+	return false;
+}
+
 /* Appends the numbers of a list such as "0-3,8". */
 bool parse_cpu_list(const char *text, u32_vec *cpus);
 

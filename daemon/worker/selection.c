@@ -67,16 +67,6 @@ bool selection_matches_name(const struct selection *selection, const struct proc
 	return matches_either(&selection->target_names, facts->name, facts->program);
 }
 
-static bool is_among(const uint32_t *numbers, size_t count, uint32_t wanted)
-{
-	for (size_t i = 0; i < count; i++) {
-		if (numbers[i] == wanted)
-			return true;
-	}
-	return false;
-}
-
-/* Counts the kinds of rule that are given, and those that the thread matches. */
 static unsigned count_matches(const struct filter_rules *rules, struct thread *thread,
 			      unsigned *given)
 {
@@ -89,9 +79,9 @@ static unsigned count_matches(const struct filter_rules *rules, struct thread *t
 		return 0;
 	*given = !!numbers->n_pids + !!numbers->n_tids + !!numbers->n_uids +
 		 !!numbers->n_process_names + !!numbers->n_thread_names;
-	return is_among(numbers->pids, numbers->n_pids, process->pid) +
-	       is_among(numbers->tids, numbers->n_tids, thread->tid) +
-	       (state->program && is_among(numbers->uids, numbers->n_uids, state->uid)) +
+	return u32_is_among(numbers->pids, numbers->n_pids, process->pid) +
+	       u32_is_among(numbers->tids, numbers->n_tids, thread->tid) +
+	       (state->program && u32_is_among(numbers->uids, numbers->n_uids, state->uid)) +
 	       matches_either(&rules->process_names, process->name, state->program) +
 	       regex_list_matches(&rules->thread_names, thread->name);
 }
@@ -101,7 +91,7 @@ static bool passes_filter(const struct selection *selection, struct thread *thre
 	uint32_t pid = thread->process->pid;
 	unsigned given;
 
-	if (pid && is_among(selection->daemon_pids, ARRAY_SIZE(selection->daemon_pids), pid))
+	if (pid && u32_is_among(selection->daemon_pids, ARRAY_SIZE(selection->daemon_pids), pid))
 		return false;
 	if (count_matches(&selection->exclude, thread, &given))
 		return false;
