@@ -71,6 +71,29 @@ __attribute__((noreturn)) static void run_child(char *const *argv, const struct 
 	_exit(EXIT_CANNOT_RUN);
 }
 
+/*
+ * A parent's death signal reaches no grandchild, and a setuid program drops it. But whichever end
+ * of this pipe the kernel closes first, it signals the owner of the other: the whole group.
+ */
+static bool tie_group(struct launch *launch)
+{
+	bool tied = pipe2(launch->tether, O_CLOEXEC) == 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(launch->tether) && tied; i++)
+		tied = fcntl(launch->tether[i], F_SETOWN, -launch->pid) == 0 &&
+		       fcntl(launch->tether[i], F_SETSIG, SIGKILL) == 0 &&
+		       fcntl(launch->tether[i], F_SETFL, O_ASYNC) == 0;
+	return tied;
+}
+
+static void untie_group(struct launch *launch)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(launch->tether); i++)
+		fcntl(launch->tether[i], F_SETFL, 0);
+	close_fd(&launch->tether[0]);
+	close_fd(&launch->tether[1]);
+}
+
 bool launch_prepare(struct launch *launch, const char *words, size_t size,
 		    const struct account *account, struct error *err)
 {
@@ -89,12 +112,13 @@ bool launch_prepare(struct launch *launch, const char *words, size_t size,
 		close(gate[0]);
 		run_child(argv.items, account, monitor, gate[1], (int[]){ out[1], errors[1] });
 	}
-	*launch = (struct launch){ pid, xstrdup(words), gate[0], { out[0], errors[0] }, pid < 0 };
+	*launch = (struct launch){ pid,	       xstrdup(words), gate[0], { out[0], errors[0] },
+				   { -1, -1 }, pid < 0 };
 	vec_deinit(&argv);
 	close_fd(&gate[1]);
 	close_fd(&out[1]);
 	close_fd(&errors[1]);
-	return pid > 0 || error_errno(err, "cannot launch %s", words);
+	return (pid > 0 && tie_group(launch)) || error_errno(err, "cannot launch %s", words);
 }
 
 bool launch_release(struct launch *launch, struct error *err)
@@ -115,6 +139,7 @@ static bool reap(struct launch *launch, int options)
 
 	if (!launch->exited && waitpid(launch->pid, &status, options) == launch->pid) {
 		launch->exited = true;
+		untie_group(launch);
 		launch->exit_code = WIFSIGNALED(status) ? 128u + (unsigned)WTERMSIG(status) :
 							  (unsigned)WEXITSTATUS(status);
 	}
@@ -143,6 +168,7 @@ void launch_deinit(struct launch *launch)
 		kill(-launch->pid, SIGKILL);
 		reap(launch, 0);
 	}
+	untie_group(launch);
 	free(launch->program);
 	*launch = (struct launch){ 0 };
 }

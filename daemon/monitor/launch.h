@@ -9,6 +9,7 @@ struct launch {
 	char *program;
 	int gate; /* A byte lets it exec; it sends back errno if that fails. */
 	int output[2]; /* Its stdout and stderr. */
+	int tether[2]; /* While it holds, the monitor's death kills the command's process group. */
 	bool exited;
 	uint32_t exit_code;
 };
