@@ -24,6 +24,7 @@ struct child {
 	int pending_fd; /* Open until the monitor has let its client in. */
 	bool own_processes_only;
 	uid_t uid;
+	bool is_dropped; /* Killed as a stranger, and not yet reaped. */
 };
 
 struct listener {
@@ -67,27 +68,47 @@ static void note_authenticated(struct listener *listener)
 	}
 }
 
-/* Past their cap, the oldest stranger makes way, so that idlers cannot lock real clients out. */
+/* The oldest stranger makes way, so that idlers cannot lock real clients out. */
+static bool drop_stranger(struct listener *listener)
+{
+	VEC_FOR_EACH (child, &listener->children) {
+		if (child->pending_fd >= 0) {
+			kill(child->pid, SIGKILL);
+			close_fd(&child->pending_fd);
+			child->is_dropped = true;
+			return true;
+		}
+	}
+	return false;
+}
+
+/* Returns why there is none, or NULL. */
 static const char *make_room(struct listener *listener, const struct peer *peer)
 {
-	size_t pending = 0, same_user = 0;
-	struct child *oldest = NULL;
+	size_t strangers = 0, clients = 0, same_user = 0;
 
 	note_authenticated(listener);
 	VEC_FOR_EACH (child, &listener->children) {
-		if (child->pending_fd >= 0 && pending++ == 0)
-			oldest = child;
+		strangers += child->pending_fd >= 0;
+		clients += child->pending_fd < 0 && !child->is_dropped;
 		same_user += child->own_processes_only && child->uid == peer->credentials.uid;
 	}
 	if (same_user >= CONNECTIONS_PER_USER_MAX)
 		return "this user has too many connections to the daemon; end one first";
-	if (listener->children.count - pending >= CONNECTIONS_MAX)
+	if (clients >= CONNECTIONS_MAX)
 		return "the daemon has too many connections; try again later";
-	if (pending >= UNAUTHENTICATED_MAX) {
-		kill(oldest->pid, SIGKILL);
-		close_fd(&oldest->pending_fd);
-	}
+	if (strangers >= UNAUTHENTICATED_MAX)
+		drop_stranger(listener);
 	return NULL;
+}
+
+static bool open_pending_pipe(struct listener *listener, int ends[2])
+{
+	while (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0) {
+		if (!drop_stranger(listener))
+			return false;
+	}
+	return true;
 }
 
 static void accept_client(struct listener *listener, const struct listening_socket *socket)
@@ -102,8 +123,9 @@ static void accept_client(struct listener *listener, const struct listening_sock
 
 	const char *refusal = make_room(listener, &peer);
 
-	if (refusal || pipe2(pending, O_CLOEXEC | O_NONBLOCK) < 0) {
-		refuse(fd, socket->kind, refusal ? refusal : "the daemon is out of descriptors");
+	if (refusal || !open_pending_pipe(listener, pending)) {
+		refuse(fd, socket->kind,
+		       refusal ? refusal : "the daemon is out of descriptors; raise its ulimit -n");
 		return;
 	}
 
