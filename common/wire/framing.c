@@ -6,6 +6,7 @@
 
 #define PREAMBLE_SIZE (sizeof WIRE_PREAMBLE - 1)
 #define FRAME_COMPRESSED 0x80000000u
+#define UNPACKED_FACTOR_MAX 16
 
 /* A small window and small tables keep the compressor under half a megabyte on the device. */
 enum { WINDOW_LOG = 17, WINDOW_LOG_MAX = 23, HASH_LOG = 13, LEVEL = 1 };
@@ -127,6 +128,45 @@ static bool decompress(struct wire_decoder *decoder, struct cursor *frame, struc
 	return true;
 }
 
+struct budget {
+	size_t left;
+	bool is_spent;
+};
+
+static void *allocate_within(void *context, size_t size)
+{
+	enum { OVERHEAD = 16 };
+	struct budget *budget = context;
+
+	budget->is_spent |= budget->left < OVERHEAD || size > budget->left - OVERHEAD;
+	if (budget->is_spent)
+		return NULL;
+	budget->left -= size + OVERHEAD;
+	return xmalloc(size);
+}
+
+static void release(void *context, void *memory)
+{
+	free(memory);
+}
+
+/* Two bytes can state a message that takes hundreds. */
+static ProtobufCMessage *unpack(const ProtobufCMessageDescriptor *type, struct cursor frame,
+				size_t limit, struct error *err)
+{
+	struct budget budget = { limit * UNPACKED_FACTOR_MAX };
+	ProtobufCAllocator allocator = { allocate_within, release, &budget };
+	ProtobufCMessage *message =
+		protobuf_c_message_unpack(type, &allocator, frame.size, frame.data);
+
+	if (!message && budget.is_spent)
+		error_format(err, 0, "a frame unpacks past the limit of %zu bytes",
+			     limit * UNPACKED_FACTOR_MAX);
+	else if (!message)
+		error_format(err, 0, "a frame is not a valid %s message", type->short_name);
+	return message;
+}
+
 bool wire_decode(struct wire_decoder *decoder, const ProtobufCMessageDescriptor *type,
 		 ProtobufCMessage **message, struct error *err)
 {
@@ -150,8 +190,8 @@ bool wire_decode(struct wire_decoder *decoder, const ProtobufCMessageDescriptor 
 	decoder->consumed = input.position;
 	if ((header & FRAME_COMPRESSED) && !decompress(decoder, &frame, err))
 		return false;
-	*message = protobuf_c_message_unpack(type, NULL, frame.size, frame.data);
-	return *message || error_set(err, "a frame is not a valid %s message", type->short_name);
+	*message = unpack(type, frame, decoder->limit, err);
+	return *message;
 }
 
 void wire_decoder_deinit(struct wire_decoder *decoder)
