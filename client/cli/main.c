@@ -2,6 +2,7 @@
 #include <errno.h>
 
 #include "client/cli/command.h"
+#include "client/cli/shrunk_files.h"
 #include "common/base/text.h"
 #include "config.h"
 
@@ -175,6 +176,8 @@ static int run(int argc, char *const *argv)
 
 int main(int argc, char **argv)
 {
+	survive_shrunk_files();
+
 	int code = run(argc, argv);
 
 	if (fflush(stdout) == 0 && !ferror(stdout))

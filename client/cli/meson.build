@@ -35,6 +35,7 @@ cli_sources = files(
   'rewrite_options.c',
   'script.c',
   'serve.c',
+  'shrunk_files.c',
   'stat.c',
   'stat_output.c',
   'top.c',

@@ -12,7 +12,7 @@
 
 #include "common/base/text.h"
 
-/* A mapped file that shrinks raises SIGBUS, so only those too large to read are mapped. */
+/* A mapped file that shrinks raises SIGBUS, which only perfc survives. Most are read instead. */
 #define READ_SIZE_MAX (128 * MIB)
 #define ARCHIVE_ENTRY_LIMIT (2048 * MIB)
 #define NESTING_MAX 256
