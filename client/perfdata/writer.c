@@ -72,13 +72,17 @@ static void write_at(struct perfdata_writer *writer, const struct bytes *bytes, 
 		return;
 
 	int code = errno;
+	const char *name = writer->to.name;
 
-	error_format(&writer->failure, code, "cannot write %s%s: %s%s",
-		     writer->to.stream < 0 ? "" : "a temporary file for ", writer->to.name,
-		     strerror(code),
-		     writer->takes_notes && writer->size > writer->data_offset ?
-			     "; perfc can read what was written until then" :
-			     "");
+	if (writer->takes_notes && writer->size > writer->data_offset)
+		error_format(&writer->failure, code,
+			     "cannot write %s: %s; 'perfc report -i %s' can read what was written "
+			     "until then",
+			     name, strerror(code), name);
+	else
+		error_format(&writer->failure, code, "cannot write %s%s: %s",
+			     writer->to.stream < 0 ? "" : "a temporary file for ", name,
+			     strerror(code));
 }
 
 static void append(struct perfdata_writer *writer, struct bytes *bytes)

@@ -365,7 +365,7 @@ enum recording_outcome recording_finish(struct recording *recording, struct erro
 	summary->command_exited = live_capture_command_exited(capture, &summary->command_exit_code);
 	link_hang_up(capture->link);
 	if (recording->write_failed)
-		recording_file_keep(&recording->file, &recording->write_failure);
+		recording_file_keep(&recording->file);
 	if (err && (recording->write_failed || capture->has_fault))
 		*err = recording->write_failed ? recording->write_failure : capture->fault;
 	return recording->write_failed ? RECORDING_FAILED :

@@ -64,9 +64,12 @@ static bool convert(struct recording_file *file, const struct capture_listener *
 		.naming.proguard_mapping_files = file->options->proguard_mapping_files,
 		.symbols = file->options->symbols,
 	};
+	struct error cause;
 
 	return report_sample_convert(&options, recording_path(file->options), listener->notice,
-				     listener->context, err);
+				     listener->context, &cause) ||
+	       error_code(err, cause.code, "%s; 'perfc report -i %s' can read the recording",
+			  cause.text, input);
 }
 
 bool recording_file_finish(struct recording_file *file, const struct capture_listener *listener,
@@ -83,16 +86,8 @@ bool recording_file_finish(struct recording_file *file, const struct capture_lis
 	return true;
 }
 
-void recording_file_keep(struct recording_file *file, struct error *err)
+void recording_file_keep(struct recording_file *file)
 {
-	const char *path =
-		file->temporary_path ? file->temporary_path : recording_path(file->options);
-	struct error cause = *err;
-
-	if (!is_stream(path))
-		error_format(err, cause.code,
-			     "%s; 'perfc report -i %s' reads what was written until then",
-			     cause.text, path);
 	free(TAKE(file->temporary_path));
 }
 

@@ -20,6 +20,6 @@ bool recording_file_open(struct recording_file *file, const struct recording_opt
 /* Completes the file, and gives its size. */
 bool recording_file_finish(struct recording_file *file, const struct capture_listener *listener,
 			   uint64_t *size, struct error *err);
-/* Appends to a failure where the records that were written are. They will not be removed. */
-void recording_file_keep(struct recording_file *file, struct error *err);
+/* After a failure, which says where they are: the records that were written stay. */
+void recording_file_keep(struct recording_file *file);
 void recording_file_deinit(struct recording_file *file);
