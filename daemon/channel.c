@@ -55,7 +55,9 @@ bool channel_send(const struct channel *channel, const void *data, size_t size,
 	return true;
 }
 
-static bool receive_piece(int fd, struct iovec piece, struct descriptors *descriptors)
+/* Returns the size, which is at least `least`; or 0. */
+static size_t receive_piece(int fd, struct iovec piece, size_t least,
+			    struct descriptors *descriptors)
 {
 	union control control;
 	struct msghdr message = { .msg_iov = &piece,
@@ -66,7 +68,7 @@ static bool receive_piece(int fd, struct iovec piece, struct descriptors *descri
 
 	if (size <= 0) {
 		errno = EPIPE;
-		return false;
+		return 0;
 	}
 
 	const struct cmsghdr *header = CMSG_FIRSTHDR(&message);
@@ -76,19 +78,64 @@ static bool receive_piece(int fd, struct iovec piece, struct descriptors *descri
 		memcpy(descriptors->fds, CMSG_DATA(header), descriptors->count * sizeof(int));
 	}
 	errno = message.msg_flags & MSG_CTRUNC ? EMFILE : EBADMSG;
-	return (size_t)size == piece.iov_len && !(message.msg_flags & (MSG_TRUNC | MSG_CTRUNC));
+	return (size_t)size < least || (message.msg_flags & (MSG_TRUNC | MSG_CTRUNC)) ?
+		       0 :
+		       (size_t)size;
 }
 
-bool channel_receive(const struct channel *channel, void *data, size_t size,
-		     struct descriptors *descriptors)
+bool channel_receive(const struct channel *channel, void *data, size_t size)
 {
 	for (size_t done = 0; done < size; done += CHANNEL_PIECE_SIZE) {
 		struct iovec piece = { (char *)data + done, MIN(size - done, CHANNEL_PIECE_SIZE) };
 
-		if (!receive_piece(channel->fd, piece, done ? NULL : descriptors))
+		if (!receive_piece(channel->fd, piece, piece.iov_len, NULL))
 			return false;
 	}
 	return true;
+}
+
+static bool send_up_to_nul(const struct channel *channel, const void *message, const char *text,
+			   size_t room, const struct descriptors *descriptors)
+{
+	size_t size = (size_t)(text - (const char *)message) + strnlen(text, room - 1) + 1;
+
+	return channel_send(channel, message, size, descriptors);
+}
+
+static bool receive_up_to_nul(const struct channel *channel, struct iovec message, char *text,
+			      size_t room, struct descriptors *descriptors)
+{
+	size_t text_at = (size_t)(text - (char *)message.iov_base);
+	size_t size = receive_piece(channel->fd, message, text_at + 1, descriptors);
+
+	if (size)
+		text[MIN(size - text_at, room) - 1] = '\0';
+	return size;
+}
+
+bool channel_send_request(const struct channel *channel, const struct monitor_request *request)
+{
+	return send_up_to_nul(channel, request, request->text, sizeof request->text, NULL);
+}
+
+bool channel_receive_request(const struct channel *channel, struct monitor_request *request)
+{
+	return receive_up_to_nul(channel, (struct iovec){ request, sizeof *request }, request->text,
+				 sizeof request->text, NULL);
+}
+
+bool channel_send_reply(const struct channel *channel, const struct monitor_reply *reply,
+			const struct descriptors *descriptors)
+{
+	return send_up_to_nul(channel, reply, reply->error.text, sizeof reply->error.text,
+			      descriptors);
+}
+
+bool channel_receive_reply(const struct channel *channel, struct monitor_reply *reply,
+			   struct descriptors *descriptors)
+{
+	return receive_up_to_nul(channel, (struct iovec){ reply, sizeof *reply }, reply->error.text,
+				 sizeof reply->error.text, descriptors);
 }
 
 void descriptors_close(struct descriptors *descriptors)

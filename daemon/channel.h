@@ -1,5 +1,5 @@
 /*
- * What a worker may ask of its monitor. A request is a struct of fixed size; the reply may carry
+ * What a worker may ask of its monitor. A request is a struct of fixed layout; the reply may carry
  * descriptors, and bulk data in a shared window that the monitor writes and never reads.
  */
 #pragma once
@@ -28,6 +28,7 @@ enum monitor_call {
 	CALL_TAKE_COMMAND_OUTPUT, /* -> descriptors: the launched command's stdout and stderr */
 	CALL_RELEASE_COMMAND, /* Lets it exec. */
 	CALL_CHECK_TARGETS, /* -> value: how many still live; the command's exit code */
+	CALL_CHECK_SURVIVAL, /* pid -> value: whether it lives, and has not begun to exit */
 	CALL_LIST_PROCESSES, /* -> u32 pids */
 	CALL_LIST_THREADS, /* pid, index: whether names are wanted -> struct thread_facts... */
 	CALL_DESCRIBE_PROCESS, /* pid -> struct process_facts */
@@ -143,7 +144,14 @@ bool channel_pair(struct channel *monitor_end, struct channel *worker_end);
 bool channel_send(const struct channel *channel, const void *data, size_t size,
 		  const struct descriptors *descriptors);
 /* Fails unless exactly `size` bytes arrive; at the end of the channel, with EPIPE. */
-bool channel_receive(const struct channel *channel, void *data, size_t size,
-		     struct descriptors *descriptors);
+bool channel_receive(const struct channel *channel, void *data, size_t size);
+
+/* Requests and replies end in a text, of which only what is used travels. It arrives terminated. */
+bool channel_send_request(const struct channel *channel, const struct monitor_request *request);
+bool channel_receive_request(const struct channel *channel, struct monitor_request *request);
+bool channel_send_reply(const struct channel *channel, const struct monitor_reply *reply,
+			const struct descriptors *descriptors);
+bool channel_receive_reply(const struct channel *channel, struct monitor_reply *reply,
+			   struct descriptors *descriptors);
 
 void descriptors_close(struct descriptors *descriptors);

@@ -81,7 +81,7 @@ call_handler call_open_rings;
 
 /* processes.c */
 call_handler call_list_processes, call_list_threads, call_describe_process, call_open_maps,
-	call_read_memory, call_read_syscall;
+	call_read_memory, call_read_syscall, call_check_survival;
 
 /* spool_client.c */
 call_handler call_spool_list, call_spool_define, call_spool_stop, call_spool_delete,

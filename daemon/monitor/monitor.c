@@ -98,6 +98,7 @@ static const struct {
 	[CALL_TAKE_COMMAND_OUTPUT] = { call_take_command_output, AFTER_START },
 	[CALL_RELEASE_COMMAND] = { call_release_command, AFTER_START },
 	[CALL_CHECK_TARGETS] = { call_check_targets, AFTER_START },
+	[CALL_CHECK_SURVIVAL] = { call_check_survival, AFTER_START },
 	[CALL_LIST_PROCESSES] = { call_list_processes, AFTER_START },
 	[CALL_LIST_THREADS] = { call_list_threads, AFTER_START },
 	[CALL_DESCRIBE_PROCESS] = { call_describe_process, AFTER_START },
@@ -138,16 +139,15 @@ static bool receive(struct monitor *monitor, struct call *call, struct error *er
 
 	if (!let_in && TEMP_FAILURE_RETRY(poll(&watched, 1, AUTHENTICATION_TIMEOUT_MS)) <= 0)
 		return error_set(err, "a client did not authenticate in time");
-	if (!channel_receive(&monitor->channel, request, sizeof *request, NULL))
+	if (!channel_receive_request(&monitor->channel, request))
 		return error_errno(err, "a worker sent a malformed request");
 	if (!is_allowed(monitor, request->call))
 		return error_set(err, "a worker sent request %u out of order", request->call);
-	request->text[sizeof request->text - 1] = '\0';
 
 	size_t size = calls[request->call].payload_size;
 
 	call->payload = size ? xmalloc(size) : NULL;
-	return channel_receive(&monitor->channel, call->payload, size, NULL) ||
+	return channel_receive(&monitor->channel, call->payload, size) ||
 	       error_errno(err, "a worker sent a malformed request");
 }
 
@@ -160,8 +160,7 @@ static bool serve_one(struct monitor *monitor, struct error *err)
 		call.reply.failed = !calls[call.request.call].handler(&call, &call.reply.error);
 		if (call.reply.failed)
 			descriptors_close(&call.descriptors);
-		served = channel_send(&monitor->channel, &call.reply, sizeof call.reply,
-				      &call.descriptors) ||
+		served = channel_send_reply(&monitor->channel, &call.reply, &call.descriptors) ||
 			 error_errno(err, "cannot answer a worker");
 	}
 	descriptors_close(&call.descriptors);

@@ -29,6 +29,12 @@ bool call_list_processes(struct call *call, struct error *err)
 	return listed;
 }
 
+bool call_check_survival(struct call *call, struct error *err)
+{
+	call->reply.value[0] = scope_has_survivor(&call->monitor->scope, call->request.pid);
+	return true;
+}
+
 bool call_list_threads(struct call *call, struct error *err)
 {
 	PINNED_PROCESS(process);

@@ -6,6 +6,8 @@
 
 #include "common/base/io.h"
 
+#define PF_EXITING 4u
+
 bool read_text_at(int directory, const char *path, char *text, size_t size)
 {
 	AUTO_CLOSE int fd = openat(directory, path, O_RDONLY | O_CLOEXEC);
@@ -43,10 +45,11 @@ int pin_task(uint32_t id)
 bool task_read_status(int pin, struct task_status *status)
 {
 	/* Numbered as in proc(5). The name, which may hold anything, ends at the last bracket. */
-	enum { STATE = 3, THREADS = 20, START_TIME = 22 };
+	enum { STATE = 3, FLAGS = 9, THREADS = 20, START_TIME = 22 };
 	const char *fields[START_TIME + 1];
 	char text[1024];
 	char *rest = read_text_at(pin, "stat", text, sizeof text) ? strrchr(text, ')') : NULL;
+	uint32_t flags;
 
 	if (!rest)
 		return false;
@@ -55,6 +58,9 @@ bool task_read_status(int pin, struct task_status *status)
 		if (!(fields[i] = text_next_word(&rest, " ")))
 			return false;
 	}
+	if (!parse_u32(fields[FLAGS], &flags))
+		return false;
+	status->is_exiting = flags & PF_EXITING;
 	status->is_zombie = strchr("ZX", fields[STATE][0]);
 	return parse_u32(fields[THREADS], &status->thread_count) &&
 	       parse_u64(fields[START_TIME], 10, &status->start_ticks);

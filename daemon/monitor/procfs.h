@@ -16,6 +16,7 @@ int pin_task(uint32_t id);
 
 struct task_status {
 	bool is_zombie;
+	bool is_exiting; /* From before its exit is recorded. */
 	uint32_t thread_count;
 	uint64_t start_ticks;
 };

@@ -162,6 +162,20 @@ static bool may_be_descendant(const struct scope *scope, uint32_t pid, int pin,
 	       task_read_ids(pin, &ids) && ids.pid == pid;
 }
 
+bool scope_has_survivor(const struct scope *scope, uint32_t pid)
+{
+	AUTO_CLOSE int pin = pin_task(pid);
+	struct task_status status;
+
+	if (!task_read_status(pin, &status) || status.is_exiting)
+		return false;
+	VEC_FOR_EACH (target, &scope->targets) {
+		if (target->pid == pid)
+			return target->start_ticks == status.start_ticks;
+	}
+	return scope->every_process || may_be_descendant(scope, pid, pin, &status);
+}
+
 bool scope_pin(const struct scope *scope, uint32_t pid, struct pinned_process *process,
 	       struct error *err)
 {

@@ -37,6 +37,8 @@ const struct scope_target *scope_add(struct scope *scope, uint32_t id, bool is_t
 				     uint64_t *threads, struct error *err);
 void scope_forget_awaited(struct scope *scope, struct awaited_file *file);
 size_t scope_count_living(const struct scope *scope);
+/* Whether a process in scope lives and has not begun to exit, though it may be out of sight. */
+bool scope_has_survivor(const struct scope *scope, uint32_t pid);
 
 /* A process that is in scope and that the peer may see. */
 struct pinned_process {

@@ -175,8 +175,11 @@ static void raise_limits(const struct monitor *monitor)
 	for (size_t i = 0; i < ARRAY_SIZE(resources); i++) {
 		struct rlimit limit;
 
-		if (getrlimit(resources[i], &limit) == 0)
-			setrlimit(resources[i], &(struct rlimit){ limit.rlim_max, limit.rlim_max });
+		if (getrlimit(resources[i], &limit) < 0)
+			continue;
+		limit.rlim_cur = limit.rlim_max;
+		setrlimit(resources[i], &limit);
+		prlimit(monitor->worker, resources[i], &limit, NULL);
 	}
 	schedule_promptly(0, !monitor->facts.own_processes_only);
 	schedule_promptly(monitor->worker, !monitor->facts.own_processes_only);

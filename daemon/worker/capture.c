@@ -102,7 +102,7 @@ static bool send_end(void *context, const struct item *step, bool must_succeed)
 		pipeline_read_losses(pipeline);
 		segment_writer_flush(&pipeline->writer);
 	}
-	command_output_poll(&capture->output);
+	command_output_flush(&capture->output);
 	end->samples = pipeline->writer.samples;
 	end->losses = &pipeline->writer.losses;
 	end->clock_ns = step->record.time;
@@ -209,7 +209,6 @@ static void after_drain(struct capture *capture)
 			pipeline_read_losses(pipeline);
 		if (!capture->plan.spec.counting && !capture->host.pipeline)
 			segment_writer_flush(&pipeline->writer);
-		command_output_poll(&capture->output);
 		attacher_search(&capture->attacher);
 	}
 	if (now - capture->kept_up_at >= UPKEEP_INTERVAL_NS)

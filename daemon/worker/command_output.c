@@ -4,9 +4,13 @@
 #include <unistd.h>
 
 #include "common/base/io.h"
+#include "daemon/worker/timer.h"
 
 /* As much as a pipe holds, so that one read empties it. */
 #define PIECE_SIZE (64 * KIB)
+/* A command can make its pipe this large. */
+#define PIPE_SIZE_MAX MIB
+#define RETRY_NS (4 * NS_PER_MS)
 
 static void close_stream(struct event **stream)
 {
@@ -17,13 +21,14 @@ static void close_stream(struct event **stream)
 	}
 }
 
-static void pass_on(struct command_output *output, size_t which)
+/* Returns whether more may be waiting. */
+static bool pass_on(struct command_output *output, size_t which)
 {
 	struct event *stream = output->streams[which];
 	Perfd__Output message = PERFD__OUTPUT__INIT;
 
-	if (!stream || output->sink->is_full(output->sink))
-		return;
+	if (!stream)
+		return false;
 
 	AUTO_FREE uint8_t *piece = xmalloc(PIECE_SIZE);
 	ssize_t size = read(event_get_fd(stream), piece, PIECE_SIZE);
@@ -37,17 +42,27 @@ static void pass_on(struct command_output *output, size_t which)
 		event_add(stream, NULL);
 	else
 		close_stream(&output->streams[which]);
+	return size == PIECE_SIZE;
 }
 
-void command_output_poll(struct command_output *output)
+void command_output_flush(struct command_output *output)
 {
-	pass_on(output, 0);
-	pass_on(output, 1);
+	for (size_t which = 0; which < ARRAY_SIZE(output->streams); which++) {
+		for (size_t sent = 0; sent < PIPE_SIZE_MAX && pass_on(output, which);)
+			sent += PIECE_SIZE;
+	}
 }
 
 static void on_readable(evutil_socket_t fd, short what, void *context)
 {
-	command_output_poll(context);
+	struct command_output *output = context;
+
+	if (!output->sink->takes_command_output(output->sink)) {
+		timer_set(output->retry, RETRY_NS);
+		return;
+	}
+	pass_on(output, 0);
+	pass_on(output, 1);
 }
 
 bool command_output_open(struct command_output *output, struct event_base *base,
@@ -59,6 +74,7 @@ bool command_output_open(struct command_output *output, struct event_base *base,
 			  err))
 		return false;
 	output->sink = sink;
+	output->retry = timer_new(base, on_readable, output);
 	for (size_t i = 0; i < ARRAY_SIZE(output->streams); i++) {
 		int fd = take_fd(&answer.descriptors.fds[i]);
 
@@ -72,6 +88,7 @@ bool command_output_open(struct command_output *output, struct event_base *base,
 
 void command_output_deinit(struct command_output *output)
 {
+	timer_free(output->retry);
 	close_stream(&output->streams[0]);
 	close_stream(&output->streams[1]);
 }

@@ -10,10 +10,11 @@
 struct command_output {
 	struct sink *sink;
 	struct event *streams[2]; /* stdout and stderr; NULL at their end. */
+	struct event *retry; /* While the sink has no room. */
 };
 
 bool command_output_open(struct command_output *output, struct event_base *base,
 			 struct monitor_client *monitor, struct sink *sink, struct error *err);
-/* Sends what is waiting, and listens again if a full sink had stopped that. */
-void command_output_poll(struct command_output *output);
+/* Sends what is waiting, however far behind the client is. */
+void command_output_flush(struct command_output *output);
 void command_output_deinit(struct command_output *output);

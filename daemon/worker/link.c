@@ -16,11 +16,13 @@
 
 /* Requests wait well before samples are dropped, so that fetching files never costs a sample. */
 #define OUTPUT_PAUSES_REQUESTS (512 * KIB)
+#define OUTPUT_HOLDS_COMMAND (256 * KIB)
 #define OUTPUT_DROPS_SAMPLES (8 * MIB)
 #define OUTPUT_STOPS_REQUESTS (64 * MIB)
 #define INPUT_MAX (2 * WIRE_REQUEST_MAX)
 #define CLOSE_TIMEOUT_NS (2 * NS_PER_SECOND)
 #define KEEP_ALIVE_MIN_MS 50u
+#define HELD_FETCH_SIZE_MAX 256
 
 static size_t output_size(const struct link *link)
 {
@@ -30,6 +32,15 @@ static size_t output_size(const struct link *link)
 static bool is_full(const struct sink *sink)
 {
 	return output_size(CONTAINER_OF(sink, const struct link, sink)) > OUTPUT_DROPS_SAMPLES;
+}
+
+/* However long the queue, the command gets a turn once its last words have left. */
+static bool takes_command_output(const struct sink *sink)
+{
+	const struct link *link = CONTAINER_OF(sink, const struct link, sink);
+
+	return output_size(link) < OUTPUT_HOLDS_COMMAND ||
+	       output_size(link) <= link->queued_since_command_output;
 }
 
 static void send_reply(struct sink *sink, const Perfd__Reply *reply)
@@ -42,6 +53,9 @@ static void send_reply(struct sink *sink, const Perfd__Reply *reply)
 	wire_encode(&link->encoder, &reply->base, &link->frame);
 	if (bufferevent_write(link->output, link->frame.data, link->frame.size) < 0)
 		event_base_loopbreak(link->base);
+	link->queued_since_command_output += link->frame.size;
+	if (reply->kind_case == PERFD__REPLY__KIND_OUTPUT)
+		link->queued_since_command_output = 0;
 	if (link->frame.capacity > 256 * KIB)
 		bytes_deinit(&link->frame);
 	link->last_spoke = monotonic_ns();
@@ -114,7 +128,7 @@ static struct bufferevent *open_buffer(struct link *link, int fd, struct ssl_ctx
 bool link_init(struct link *link, struct event_base *base, const struct connection *connection,
 	       struct error *err)
 {
-	link->sink = (struct sink){ send_reply, is_full };
+	link->sink = (struct sink){ send_reply, is_full, takes_command_output };
 	link->base = base;
 	link->decoder.limit = WIRE_REQUEST_MAX;
 	link->timer = timer_new(base, on_timer, link);
@@ -149,7 +163,7 @@ static Perfd__Request *decode_request(struct link *link)
 
 		if (!wire_decode(&link->decoder, &perfd__request__descriptor, &message, &err)) {
 			err.code = EINVAL;
-			link_hang_up(link, 0, &err);
+			link_refuse(link, 0, &err);
 			return NULL;
 		}
 
@@ -179,9 +193,12 @@ static Perfd__Request *take_held(struct link *link)
 
 static bool may_look_further(const struct link *link)
 {
-	return link->held_count == 0 ||
-	       (link->held_count < ARRAY_SIZE(link->held) &&
-		link->held[link->held_count - 1]->kind_case == PERFD__REQUEST__KIND_FETCH);
+	const Perfd__Request *last = link->held_count ? link->held[link->held_count - 1] : NULL;
+
+	/* Fields that are not known are kept too, at many times their size. */
+	return !last || (link->held_count < ARRAY_SIZE(link->held) &&
+			 last->kind_case == PERFD__REQUEST__KIND_FETCH &&
+			 perfd__request__get_packed_size(last) <= HELD_FETCH_SIZE_MAX);
 }
 
 Perfd__Request *link_receive(struct link *link)
@@ -191,8 +208,7 @@ Perfd__Request *link_receive(struct link *link)
 	if (output_size(link) < OUTPUT_PAUSES_REQUESTS)
 		return link->held_count ? take_held(link) : decode_request(link);
 
-	/* On a link that is slower than the stream the queue never drains, unless a Stop gets by.
-	 */
+	/* On a link slower than the stream the queue never drains, unless a Stop gets by. */
 	for (Perfd__Request *request; may_look_further(link) && (request = decode_request(link));) {
 		if (is_control(request))
 			return request;
@@ -207,7 +223,7 @@ void link_keep_alive(struct link *link, uint32_t interval_ms)
 	timer_set(link->timer, link->keep_alive_ns / 2);
 }
 
-void link_hang_up(struct link *link, uint32_t request_id, const struct error *err)
+void link_refuse(struct link *link, uint32_t request_id, const struct error *err)
 {
 	sink_send_error(&link->sink, request_id, err);
 	link->closing = true;

@@ -15,6 +15,7 @@ struct link {
 	struct wire_encoder encoder;
 	struct wire_decoder decoder;
 	struct bytes frame;
+	uint64_t queued_since_command_output;
 	Perfd__Request *held[64]; /* Until there is room for their answers. */
 	size_t held_count;
 	struct event *timer;
@@ -37,4 +38,4 @@ void link_deinit(struct link *link);
 Perfd__Request *link_receive(struct link *link);
 void link_keep_alive(struct link *link, uint32_t interval_ms);
 /* Sends the error, and ends the loop once it is out. */
-void link_hang_up(struct link *link, uint32_t request_id, const struct error *err);
+void link_refuse(struct link *link, uint32_t request_id, const struct error *err);

@@ -22,9 +22,9 @@ bool monitor_call_with(struct monitor_client *client, const struct monitor_reque
 		return error_code(err, EINVAL, "this connection has had its one capture");
 	pthread_mutex_lock(&client->turn);
 
-	bool answered = (channel_send(channel, request, sizeof *request, NULL) &&
+	bool answered = (channel_send_request(channel, request) &&
 			 channel_send(channel, payload, payload_size, NULL) &&
-			 channel_receive(channel, &reply, sizeof reply, &answer->descriptors)) ||
+			 channel_receive_reply(channel, &reply, &answer->descriptors)) ||
 			error_errno(err, "the daemon's monitor gave no answer");
 
 	if (answered && !reply.failed)

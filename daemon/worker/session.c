@@ -50,7 +50,7 @@ static void greet(struct session *session, const Perfd__Request *request)
 
 	if (request->kind_case != PERFD__REQUEST__KIND_HELLO ||
 	    !authenticate(session, request->hello, &err)) {
-		link_hang_up(&session->link, request->id, &err);
+		link_refuse(&session->link, request->id, &err);
 		return;
 	}
 	session->greeted = true;

@@ -9,6 +9,8 @@ struct sink {
 	void (*send)(struct sink *sink, const Perfd__Reply *reply);
 	/* While this holds, drop what can be dropped before it is encoded. */
 	bool (*is_full)(const struct sink *sink);
+	/* Whether a launched command's output may be sent now. NULL where there can be none. */
+	bool (*takes_command_output)(const struct sink *sink);
 };
 
 /* Sends a reply whose one member is `field`, as in SINK_SEND(sink, 0, END, end, &end). */

@@ -16,9 +16,14 @@ struct target_watch {
 	bool monitor_has_gone;
 
 	bool is_asking;
-	bool told_of_detach;
 	uint64_t asked_at;
 	uint64_t hinted_at;
+
+	/* A process that outlives its exit record has lost its events. The client is told once. */
+	bool has_new_exits;
+	bool is_checking_exits;
+	bool told_of_detach;
+	uint64_t exits_checked_at;
 };
 
 /* Call it after each drain. It asks when that is due. */
