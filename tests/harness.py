@@ -89,6 +89,18 @@ def children_of(pid, recursive=False):
     return found + [each for child in found if recursive for each in children_of(child, True)]
 
 
+def is_gone(pid):
+    with suppress(OSError):
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] == "Z"
+    return True
+
+
+def status_of(pid):
+    """The fields of /proc/PID/status, each as a list of words."""
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return {key: value.split() for key, _, value in (line.partition(":") for line in lines)}
+
+
 @contextmanager
 def started(*command, **popen):
     """Starts a process group with piped streams, and kills what is left of it on the way out."""

@@ -58,6 +58,7 @@ class Client:
         self.incoming = self.socket.makefile("rb")
         self.socket.sendall(PREAMBLE)
         self.last_id, self.began, self.segments, self.notices, self.end = 0, False, [], [], None
+        self.output = bytearray()
 
     def __enter__(self):
         return self
@@ -88,6 +89,8 @@ class Client:
             self.segments[-1].add(reply.batch)
         elif kind == "notice":
             self.notices.append(reply.notice.message)
+        elif kind == "output":
+            self.output += reply.output.data
         elif kind == "end":
             self.end = reply.end
         return reply

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.harness import (PERFC, PERFD, SANITIZED, assert_stacks, children_of, folded, record, run,
-                           start_ready, wait_for, workload)
+                           start_ready, status_of, wait_for, workload)
 from tests.system.client import CPU_CLOCK, Client, Refused
 from tests.system.recording import lean
 
@@ -181,8 +181,7 @@ def test_the_worker_has_no_privilege_and_no_token(daemon):
     with Client(listener.address) as client:
         client.hello()
         monitor, worker = children_of(listener.process.pid, recursive=True)
-        lines = Path(f"/proc/{worker}/status").read_text().splitlines()
-        status = {key: value.split() for key, _, value in (line.partition(":") for line in lines)}
+        status = status_of(worker)
         assert status["Uid"] == status["Gid"] == ["65534"] * 4 and status["Groups"] == []
         assert status["CapPrm"] == status["CapEff"] == status["CapAmb"] == ["0" * 16]
         assert status["NoNewPrivs"] == ["1"] and (SANITIZED or status["Seccomp"] == ["2"])
@@ -242,20 +241,6 @@ def test_an_orphan_that_changes_its_user_stays_in_scope():
     orphan = f"read go; exec setpriv --reuid={ALICE} {public(workload('chain.c'))} 0.1"
     lean("--", "sh", "-c", f"mkfifo go; (sh -c '{orphan}' <go &) | (echo >go; cat)")
     assert_stacks(folded(), "^chain;.*(hot|chain.0x.*)$", "^chain;_start;.*;main;outer;work;hot$")
-
-
-@pytest.mark.root
-def test_a_setuid_exec_is_reported(daemon, spawn):
-    program = public(workload("chain.c"))
-    os.chown(program, BOB, BOB)
-    program.chmod(0o4755)
-    script = f"echo ready; read go; exec {program} 60"
-    shell = start_ready(spawn, "sh", "-c", script, **as_user(ALICE))
-    with Client(daemon().address) as client:
-        client.hello().start({"pids": [shell.pid]})
-        shell.stdin.close()
-        client.receive_until(lambda: client.notices)
-    assert "setuid" in client.notices[0]
 
 
 @pytest.mark.parametrize("text, cause", [

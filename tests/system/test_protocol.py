@@ -1,6 +1,5 @@
 """The daemon, as a client that is not perfc sees it."""
 import os
-import signal
 import struct
 from pathlib import Path
 
@@ -56,29 +55,6 @@ def test_only_what_the_stream_stated_can_be_fetched(address, spawn):
                 client.ask(fetch={"file": unstated, "size": 1})
         with pytest.raises(Refused, match="at most"):
             client.ask(fetch={"file": file.id, "size": (1 << 20) + 1})
-
-
-def page_faults(pid):
-    return int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[7])
-
-
-@pytest.mark.parametrize("stalled, reason", [("worker", "ring_full"), ("client", "slow_client")])
-def test_every_sample_is_delivered_or_counted(daemon, spawn, stalled, reason):
-    """The kernel counts page faults too, so the number of samples that it produced is known."""
-    listener = daemon()
-    target = start_ready(spawn, workload("faults.c"))
-    with Client(listener.address) as client:
-        client.hello().start({"pids": [target.pid]}, [FAULTS], unwinder="UNWINDER_NONE",
-                             stack_size=8192, ring_pages=1024 if stalled == "client" else 16)
-        worker = children_of(listener.process.pid, recursive=True)[-1]
-        before = page_faults(target.pid)
-        os.kill(worker, signal.SIGSTOP if stalled == "worker" else 0)
-        cue(target, 40000)
-        os.kill(worker, signal.SIGCONT)
-        produced = page_faults(target.pid) - before
-        end = client.finish()
-    assert getattr(end.losses, reason) > 0 and end.samples > 0
-    assert end.samples + end.losses.ring_full + end.losses.slow_client == produced
 
 
 def test_several_clients_at_once_do_not_disturb_each_other(address, spawn):

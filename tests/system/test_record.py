@@ -3,29 +3,21 @@ import json
 import os
 import pty
 import re
-import resource
 import shutil
 import signal
 import time
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
-from tests.harness import (PERFC, PERFD, assert_stacks, folded, matching, perfc, record, run,
-                           wait_for, workload)
+from tests.harness import (PERFC, PERFD, assert_stacks, folded, is_gone, matching, perfc, record,
+                           run, wait_for, workload)
 from tests.system.recording import (LEAN, SMALL_STACKS, chain, ended, lean, on_cue, perf_attrs,
                                     perf_samples, start_recording, summary, tell)
 
 CHAIN = r";main;outer;work;hot(;|$)"
 HOT = r";hot(;|$)"
 NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
-
-
-def is_gone(pid):
-    with suppress(OSError):
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] == "Z"
-    return True
 
 
 def test_the_ladder_has_all_its_rungs_in_perfc_and_in_perf():
@@ -149,44 +141,6 @@ def test_a_command_that_outlasts_the_recording_is_ended():
                  "sh", "-c", "echo $$; exec sleep 100")
     assert is_gone(int(done.stdout))
     assert summary()["duration_ns"] >= 150e6 and summary()["command_exit_code"] is None
-
-
-def test_a_dead_daemon_leaves_a_valid_file_with_names(spawn, daemon):
-    device, target = daemon(), on_cue(spawn)
-    recorder = start_recording(spawn, LEAN, "-p", target.pid, device=device.address)
-    wait_for(lambda: tell(target, "during 0.05") and Path("perf.data").stat().st_size > 20_000)
-    os.killpg(device.process.pid, signal.SIGKILL)
-    assert "cut short" in ended(recorder, code=3)
-    assert len(perf_samples()) == summary()["samples"]
-    assert b"during" in Path("perf.data").read_bytes()
-    assert_stacks(folded(), HOT, ";main;during;work;hot")
-
-
-def test_a_killed_client_leaves_a_readable_file_and_no_daemon(spawn):
-    target = on_cue(spawn)
-    recorder = start_recording(spawn, LEAN, "-p", target.pid)
-    private, = Path(f"/proc/{recorder.pid}/task/{recorder.pid}/children").read_text().split()
-    tell(target, "during 0.05")
-    wait_for(lambda: "during" in perfc("export", "--format", "folded", code=None).stdout)
-    recorder.kill()
-    wait_for(lambda: is_gone(private))
-    assert matching(folded(), ";main;during;work;hot")
-
-
-def test_a_file_that_cannot_grow_gives_an_error_and_keeps_its_samples():
-    def limit():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (40_000, 40_000))
-    done = perfc("record", LEAN, "-f", 4000, *chain(30), preexec_fn=limit, code=1)
-    assert re.search("perf.data.*File too large.*perfc report -i perf.data", done.stderr)
-    assert_stacks(folded(), HOT, CHAIN)
-
-
-@pytest.mark.root
-def test_a_full_disk_gives_an_error_and_keeps_its_samples():
-    steps = (f"mkdir small && mount -t tmpfs -o size=64k none small; {PERFC} record {LEAN} -f 4000 "
-             f"-o small/perf.data {chain()[0]} 30; code=$?; cp small/perf.data .; exit $code")
-    assert "No space left on device" in run("unshare", "-m", "sh", "-c", steps, code=1).stderr
-    assert_stacks(folded(), HOT, CHAIN)
 
 
 def assert_failed_start(message, *arguments, prefix=(PERFC,)):

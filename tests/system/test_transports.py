@@ -1,18 +1,17 @@
 """Reaching a daemon: a private one, sockets, TLS, and links that fail."""
 import os
 import re
-import select
 import shutil
 import signal
 import socket
-import threading
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
-from tests.harness import (PERFC, PERFD, ROOT, assert_stacks, folded, perfc, record, run, wait_for,
-                           workload)
+from tests.harness import (PERFC, PERFD, ROOT, assert_stacks, folded, is_gone, perfc, record, run,
+                           wait_for, workload)
+from tests.system.relay import Relay
 
 KEYGEN = ROOT / "init" / "perfd-keygen"
 CHAIN = r";main;outer;work;hot"
@@ -22,12 +21,6 @@ def children(pid):
     with suppress(OSError):
         return Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
     return []
-
-
-def is_gone(pid):
-    with suppress(OSError):
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] == "Z"
-    return True
 
 
 @pytest.fixture
@@ -147,30 +140,6 @@ def test_keygen_keeps_secrets_and_overwrites_nothing():
     assert "exists" in run(KEYGEN, "device.example", code=1).stderr
     assert Path("token").read_text() == token
     assert "not a host name" in run(KEYGEN, "a,DNS:b", code=2).stderr
-
-
-class Relay:
-    """Carries one TCP connection, and can fall silent without closing it."""
-
-    def __init__(self, address):
-        self.port = int(address.rpartition(":")[2])
-        self.listener = socket.create_server(("127.0.0.1", 0))
-        self.address = f"tcp:127.0.0.1:{self.listener.getsockname()[1]}"
-        self.from_daemon = bytearray()
-        self.silent, self.finished = threading.Event(), threading.Event()
-        threading.Thread(target=self.carry, daemon=True).start()
-
-    def carry(self):
-        with (self.listener, self.listener.accept()[0] as client, suppress(ConnectionError),
-              socket.create_connection(("127.0.0.1", self.port)) as daemon):
-            while not self.silent.is_set():
-                for source in select.select([client, daemon], [], [], 0.02)[0]:
-                    if not (data := source.recv(65536)):
-                        return
-                    if source is daemon:
-                        self.from_daemon += data
-                    (client if source is daemon else daemon).sendall(data)
-            self.finished.wait()
 
 
 @pytest.fixture
