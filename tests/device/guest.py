@@ -1,7 +1,9 @@
 """Boots Debian's arm64 kernel in QEMU, and talks to a real adbd there through a real adb."""
+import hashlib
 import re
 import shlex
 import shutil
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -27,6 +29,10 @@ def program(name, *flags, compiler=ARM64, **how):
 
 def kernel_tree():
     return unpack("kernel", "--meta", "linux-image-cloud-arm64")
+
+
+def system_tree():
+    return unpack("guest", "--with-dependencies", "adbd", "busybox-static", "systemd")
 
 
 def add_modules(root):
@@ -61,8 +67,7 @@ def add_service(root):
 def build_image():
     root, image = BUILD / "guest/root", BUILD / "guest/initramfs"
     shutil.rmtree(root, ignore_errors=True)
-    shutil.copytree(unpack("guest", "--with-dependencies", "adbd", "busybox-static", "systemd"),
-                    root, symlinks=True,
+    shutil.copytree(system_tree(), root, symlinks=True,
                     ignore=shutil.ignore_patterns("doc", "gconv", "locale", "man"))
     shutil.copytree(HERE / "root", root, dirs_exist_ok=True)
     (root / "bin/adbd").symlink_to("/usr/lib/android-sdk/platform-tools/adbd")
@@ -90,12 +95,10 @@ def booted(image, forwards, *qemu_options, cpus=2, append=""):
                  "-append", f"console=ttyAMA0 quiet panic=-1 {append}",
                  "-netdev", f"user,id=n,restrict=on{ports}",
                  "-device", "virtio-net-device,netdev=n", *qemu_options) as qemu:
-        def is_up():
-            said = console.read_text(errors="replace")
+        # On a busy host this outlasts wait_for(), so only the test's own limit ends it.
+        while "the guest is up" not in (said := console.read_text(errors="replace")):
             assert qemu.poll() is None, qemu.stderr.read() + said
-            return "the guest is up" in said
-
-        wait_for(is_up, f"the guest to boot; see {console}")
+            time.sleep(0.1)
         yield console
 
 
@@ -122,11 +125,22 @@ class Device:
         return self.adb("shell", script, **how).stdout.strip()
 
     def install(self, file):
-        """Copies a program to the guest, and returns its path there."""
-        path = f"/programs/{file.parent.name}/{file.name}"
-        self.adb("push", file, path)
-        self.shell(f"chmod -R 755 /programs/{file.parent.name}; chmod 755 /programs")
+        """Copies a program to the guest, once, and returns its path there."""
+        directory = f"/programs/{hashlib.sha256(file.read_bytes()).hexdigest()[:16]}"
+        path = f"{directory}/{file.name}"
+        if not self.shell(f"ls {path}", code=None):
+            self.adb("push", file, path)
+            self.shell(f"chmod 755 /programs {directory} {path}")
         return path
+
+    def keep_daemon_in_memory(self):
+        """For a test in which perfc replaces, and so deletes, the daemon that it copied.
+
+        QEMU 7.2 keeps its translations of a freed page's code, and checks every store to the page
+        against them. Reading a megabyte into such pages takes ten seconds, in which a guest that
+        counts instructions sees almost no time pass, and so sends no keep-alive.
+        """
+        self.shell("ln /data/local/tmp/perfd-* $(mktemp -d)", code=None)
 
     @contextmanager
     def running(self, *command, ready="ready"):
@@ -155,3 +169,8 @@ def connected(port):
         yield device
     finally:
         device.disconnect()
+
+
+if __name__ == "__main__":
+    kernel_tree()
+    system_tree()

@@ -3,4 +3,5 @@
 
 test-device: all dist-device
 	@.ci/install test device
+	@$(PYTHON) -m tests.device.guest # The downloads, which must not count against a test's time.
 	@$(PYTHON) -m pytest $(DEVICE_PYTEST_OPTIONS) tests/device

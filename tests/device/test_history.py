@@ -17,15 +17,17 @@ def test_windows_stay_right_across_steps_of_the_clock(device):
     moments = {"early": start, "late": start + 86400, "back": start - 86400}
     began = time.monotonic()
     device.adb("forward", f"tcp:{PORT}", "localfilesystem:/tmp/history.sock")
-    with device.running(daemon, "--listen", "unix:/tmp/history.sock", "--state-dir", "/tmp/state",
-                        ready="listening"):
+    # On one CPU, a host that stalls the daemon as it notes a step stalls the programs too.
+    with device.running("taskset", 1, daemon, "--listen", "unix:/tmp/history.sock",
+                        "--state-dir", "/tmp/state", ready="listening"):
         history = Device(f"tcp:127.0.0.1:{PORT}")
         try:
             # The guest has a cycle counter, which unlike cpu-clock is picky about clocks.
             history.start("steps", "-e", "cpu-cycles:u", "-p", "^step-", rate=200)
             for name, moment in moments.items():
-                device.shell(f"date -s @{moment}; /tmp/step-{name} 0.3")
-            for name, moment in moments.items():
+                device.shell(f"date -s @{moment}; taskset 1 /tmp/step-{name} 0.3")
+            # The newest first, while the stored history still ends in the future.
+            for name, moment in reversed(moments.items()):
                 history.dump("steps", "--since", moment - 1, "--until", moment + 600)
                 stacks = folded()
                 assert matching(stacks, ";main;outer;work;hot").total() > 5

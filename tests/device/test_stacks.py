@@ -94,6 +94,7 @@ def test_libunwind_engine(device):
 
 
 def test_32_bit_daemon(device, work, monkeypatch):
+    device.keep_daemon_in_memory()
     shutil.copy(ROOT / "dist/perfd-armhf", "perfd-arm64")
     monkeypatch.setenv("PERFD_DEVICE_BINARIES", str(work))
     for kind in "thumb", "arm":
