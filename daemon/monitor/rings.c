@@ -1,13 +1,15 @@
 /*
  * Sizes and creates the rings. A ring counts against the locked memory of whoever maps it first,
- * so the monitor does, and the worker can then map it free of charge.
+ * so the monitor does, and no limit then stands in the worker's way.
  */
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "common/base/io.h"
+#include "daemon/monitor/as_peer.h"
 #include "daemon/monitor/calls.h"
 
 /* The kernel reserves the whole stack copy for each sample, so rings are sized in samples. */
@@ -176,11 +178,23 @@ bool rings_create(struct monitor *monitor, struct error *err)
 			  spec->ring_size, spec->stack_size);
 }
 
+/*
+ * Recent kernels charge a second mapping to its user as well, and never refund it. So a monitor
+ * that has no right to lend gives its mapping up, and the worker's is the first.
+ */
+static void leave_to_worker(struct ring_owner *owner)
+{
+	if (owner->mapping && !has_capability(CAP_IPC_LOCK) && !has_capability(CAP_SETUID))
+		munmap(TAKE(owner->mapping), owner->size);
+}
+
 bool call_open_rings(struct call *call, struct error *err)
 {
 	VEC_FOR_EACH (rings, &call->monitor->rings) {
 		if (rings->cpu != (uint32_t)call->request.cpu || rings->side_band.fd < 0)
 			continue;
+		leave_to_worker(&rings->side_band);
+		leave_to_worker(&rings->samples);
 		call_reply_fd(call, take_fd(&rings->side_band.fd));
 		call_reply_fd(call, take_fd(&rings->samples.fd));
 		return true;

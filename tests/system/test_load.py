@@ -233,7 +233,7 @@ def test_a_listener_that_is_short_of_descriptors_drops_strangers_first(daemon):
 
 
 @pytest.mark.root
-def test_captures_share_locked_memory_until_it_runs_out(daemon, spawn):
+def test_captures_share_locked_memory_until_it_runs_out_and_get_it_back(daemon, spawn):
     listener = daemon(prefix=["prlimit", "--memlock=0"], program=shutil.copy(PERFD, "."), **NOBODY)
     target = start_ready(spawn, shutil.copy(workload("chain.c"), "."), 60, **NOBODY)
 
@@ -249,3 +249,6 @@ def test_captures_share_locked_memory_until_it_runs_out(daemon, spawn):
                 clients.append(start(stack))
         for client in clients:
             client.receive_until(lambda: client.samples)
+    wait_for(lambda: not children_of(listener.process.pid), "the monitors' exits")
+    with ExitStack() as stack:
+        assert start(stack).segments[0].head.stack_size == clients[0].segments[0].head.stack_size
