@@ -35,6 +35,9 @@ client_sources = files(
   'diff/diff.c',
   'diff/print.c',
 
+  'dump/header.c',
+  'dump/records.c',
+
   'events/builtin.c',
   'events/catalog.c',
   'events/event_list.c',
@@ -92,6 +95,7 @@ client_sources = files(
   'link/transport_adb_daemon.c',
   'link/transport_app.c',
   'link/transport_child.c',
+  'link/transport_options.c',
   'link/transport_programs.c',
   'link/transport_socket.c',
   'link/transport_ssh.c',
@@ -119,6 +123,7 @@ client_sources = files(
   'perfdata/tracepoint.c',
   'perfdata/writer.c',
 
+  'profile/call_chain.c',
   'profile/call_tree.c',
   'profile/filter.c',
   'profile/filter_file.c',
@@ -158,8 +163,6 @@ client_sources = files(
   'record/target.c',
   'record/transcriber.c',
 
-  'report/dump_header.c',
-  'report/dump_records.c',
   'report/graph.c',
   'report/keys.c',
   'report/print_json.c',

@@ -18,6 +18,7 @@ common_sources = files(
   'base/io.c',
   'base/map.c',
   'base/names.c',
+  'base/notice.c',
   'base/options.c',
   'base/regex.c',
   'base/text.c',

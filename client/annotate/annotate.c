@@ -24,7 +24,7 @@ struct loaded_source {
 
 struct annotator {
 	const struct annotate_options *options;
-	annotator_notice *notice;
+	notice_function *notice;
 	void *context;
 	struct names notices; /* Those given. Many dsos can share a path. */
 	struct map binaries; /* By dso. */
@@ -57,7 +57,7 @@ const struct instruction *listing_find(const listing *instructions, uint64_t vad
 		       sizeof *instructions->items, compare_with_instruction);
 }
 
-struct annotator *annotator_new(const struct annotate_options *options, annotator_notice *notice,
+struct annotator *annotator_new(const struct annotate_options *options, notice_function *notice,
 				void *context, struct error *err)
 {
 	struct annotator *annotator = NEW(struct annotator);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "client/symbols/dso.h"
+#include "common/base/notice.h"
 #include "common/base/options.h"
 
 struct annotate_options {
@@ -46,10 +47,8 @@ struct source_text {
 
 struct annotator;
 
-typedef void annotator_notice(void *context, const char *message);
-
 /* Borrows the options. Fails if a source directory cannot be read. */
-struct annotator *annotator_new(const struct annotate_options *options, annotator_notice *notice,
+struct annotator *annotator_new(const struct annotate_options *options, notice_function *notice,
 				void *context, struct error *err);
 void annotator_free(struct annotator *annotator);
 

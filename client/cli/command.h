@@ -1,6 +1,7 @@
 /* What a command of perfc is. Each lives in a file of its own and is listed in meson.build. */
 #pragma once
 
+#include "client/link/transport_options.h"
 #include "common/base/options.h"
 
 enum exit_code {
@@ -11,18 +12,9 @@ enum exit_code {
 	EXIT_REGRESSION = 4,
 };
 
-/* The options that come before the command's name, with the environment filled in. */
-struct global_options {
-	const char *device;
-	const char *token_file;
-	const char *tls_ca;
-	const char *tls_fingerprint;
-	bool sudo;
-};
-
 struct invocation {
 	const struct command *command;
-	struct global_options global;
+	struct transport_options global; /* perfc's own options, with the environment filled in. */
 	string_vec operands; /* items[count] is NULL. */
 	char *const *argv; /* The whole command line. */
 };
@@ -38,10 +30,6 @@ struct command {
 	/* `options` is the parsed struct, which the caller frees. Returns the exit code. */
 	int (*run)(void *options, const struct invocation *invocation);
 };
-
-/* NULL-terminated, in the order that --help lists them. */
-extern const struct command *const commands[];
-extern const struct option_spec global_option_specs[];
 
 /* These write one line to stderr, with control characters made harmless. */
 PRINTF_LIKE(1, 2) void say(const char *format, ...);

@@ -129,16 +129,11 @@ const struct capture_listener console_listener = { show_notice, show_output };
 
 int device_options(const struct invocation *invocation, struct transport_options *where)
 {
-	const struct global_options *global = &invocation->global;
 	struct error err;
 
-	*where = (struct transport_options){ .device = global->device,
-					     .token_file = global->token_file,
-					     .tls_ca = global->tls_ca,
-					     .tls_fingerprint = global->tls_fingerprint,
-					     .sudo = global->sudo,
-					     .notice = show_notice,
-					     .cancelled = is_cancelled };
+	*where = invocation->global;
+	where->notice = show_notice;
+	where->cancelled = is_cancelled;
 	return transport_options_check(where, &err) ? EXIT_DONE :
 						      fail_usage(invocation, "%s", err.text);
 }

@@ -10,27 +10,12 @@
 #define LIST_COMMAND(name) &command_##name,
 
 PERFC_COMMANDS(DECLARE_COMMAND)
-const struct command *const commands[] = { PERFC_COMMANDS(LIST_COMMAND) NULL };
-
-#define GLOBAL(field) offsetof(struct global_options, field)
-
-const struct option_spec global_option_specs[] = {
-	{ "--device", "ADDR", option_string, GLOBAL(device),
-	  "unix:PATH, unix:@NAME, tcp:HOST:PORT, tls:HOST:PORT, adb:[SERIAL] or ssh:[USER@]HOST "
-	  "(default: $PERFD_DEVICE, else a private daemon on this machine)" },
-	{ "--token-file", "FILE", option_string, GLOBAL(token_file),
-	  "the token for tcp: and tls: (default: $PERFD_TOKEN_FILE)" },
-	{ "--tls-ca", "FILE", option_string, GLOBAL(tls_ca),
-	  "the certificates to trust for tls: (default: the system's)" },
-	{ "--tls-fingerprint", "SHA256", option_string, GLOBAL(tls_fingerprint),
-	  "trust the one certificate that has this fingerprint" },
-	{ "--sudo", NULL, option_flag, GLOBAL(sudo), "with ssh:, start perfd through sudo" },
-	{ 0 },
-};
+/* NULL-terminated, in the order that --help lists them. */
+static const struct command *const commands[] = { PERFC_COMMANDS(LIST_COMMAND) NULL };
 
 /* The options of perfc itself, and after them those of the command. */
 struct all_options {
-	struct global_options global;
+	struct transport_options global;
 	bool help;
 	bool version;
 	max_align_t command[];
@@ -46,7 +31,7 @@ static const struct option_spec about_specs[] = {
 };
 
 static const struct option_group own_groups[] = {
-	{ "Options", global_option_specs, offsetof(struct all_options, global) },
+	{ "Options", transport_option_specs, offsetof(struct all_options, global) },
 	{ NULL, about_specs, 0 },
 	{ 0 },
 };
@@ -99,13 +84,6 @@ static struct option_group *groups_for(const struct command *command)
 	return groups.items;
 }
 
-static const char *given_or_environment(const char *given, const char *variable)
-{
-	const char *value = given ? given : getenv(variable);
-
-	return value && *value ? value : NULL;
-}
-
 static int run_parsed(struct invocation *invocation, struct all_options *all)
 {
 	const struct command *command = invocation->command;
@@ -120,9 +98,7 @@ static int run_parsed(struct invocation *invocation, struct all_options *all)
 	vec_push(&invocation->operands, NULL);
 	invocation->operands.count--;
 	invocation->global = all->global;
-	invocation->global.device = given_or_environment(all->global.device, "PERFD_DEVICE");
-	invocation->global.token_file =
-		given_or_environment(all->global.token_file, "PERFD_TOKEN_FILE");
+	transport_options_complete(&invocation->global);
 	return command->run(all->command, invocation);
 }
 

@@ -82,7 +82,7 @@ static struct diff_function *find_function(struct run *run, const struct profile
 	return &run->diff->functions.items[*number - 1];
 }
 
-static void count(struct tally *tally, double weight, double variance)
+static void count(struct side_tally *tally, double weight, double variance)
 {
 	tally->samples++;
 	tally->run_weight += weight;
@@ -122,7 +122,7 @@ static void add_sample(struct run *run, const struct profile_sample *sample)
 	}
 }
 
-static void close_run(struct tally *tally, double scale)
+static void close_run(struct side_tally *tally, double scale)
 {
 	double weight = tally->run_weight * scale;
 
@@ -231,7 +231,7 @@ static double deviations(double probability)
 }
 
 /* Several runs show what one cannot: how much the work itself varies. */
-static double variance_of_mean(const struct tally *tally, double runs)
+static double variance_of_mean(const struct side_tally *tally, double runs)
 {
 	double spread =
 		runs > 1 ? (tally->squares - tally->weight * tally->weight / runs) / (runs - 1) : 0;

@@ -12,7 +12,7 @@
 enum diff_side { SIDE_BASE, SIDE_NEW, SIDE_COUNT };
 
 /* Sums over the runs of one side. */
-struct tally {
+struct side_tally {
 	uint64_t samples;
 	double weight;
 	double variance; /* Of the sampling. */
@@ -23,7 +23,7 @@ struct tally {
 
 /* One quantity on both sides. diff_judge() sets all but the tallies. */
 struct change {
-	struct tally tallies[SIDE_COUNT];
+	struct side_tally tallies[SIDE_COUNT];
 	double means[SIDE_COUNT]; /* For one run. */
 	double noise; /* The largest difference of the means that chance would explain. */
 	bool regressed;

@@ -3,51 +3,50 @@
 #include <stdio.h>
 #include <strings.h>
 
-static const struct builtin_event plain_events[] = {
-	{ "cpu-cycles", "cycles", ATTR_HARDWARE, 0 },
-	{ "instructions", NULL, ATTR_HARDWARE, 1 },
-	{ "cache-references", NULL, ATTR_HARDWARE, 2 },
-	{ "cache-misses", NULL, ATTR_HARDWARE, 3 },
-	{ "branch-instructions", "branches", ATTR_HARDWARE, 4 },
-	{ "branch-misses", NULL, ATTR_HARDWARE, 5 },
-	{ "bus-cycles", NULL, ATTR_HARDWARE, 6 },
-	{ "stalled-cycles-frontend", "idle-cycles-frontend", ATTR_HARDWARE, 7 },
-	{ "stalled-cycles-backend", "idle-cycles-backend", ATTR_HARDWARE, 8 },
-	{ "ref-cycles", NULL, ATTR_HARDWARE, 9 },
-	{ "cpu-clock", NULL, ATTR_SOFTWARE, SOFTWARE_CPU_CLOCK },
-	{ "task-clock", NULL, ATTR_SOFTWARE, SOFTWARE_TASK_CLOCK },
-	{ "page-faults", "faults", ATTR_SOFTWARE, 2 },
-	{ "context-switches", "cs", ATTR_SOFTWARE, 3 },
-	{ "cpu-migrations", "migrations", ATTR_SOFTWARE, 4 },
-	{ "minor-faults", NULL, ATTR_SOFTWARE, 5 },
-	{ "major-faults", NULL, ATTR_SOFTWARE, 6 },
-	{ "alignment-faults", NULL, ATTR_SOFTWARE, 7 },
-	{ "emulation-faults", NULL, ATTR_SOFTWARE, 8 },
-	{ "cgroup-switches", NULL, ATTR_SOFTWARE, 11 },
+#include "common/base/alloc.h"
+
+enum { HARDWARE_COUNT = 10, CACHE_COUNT = 7, ACCESS_COUNT = 6 };
+
+/* The kernel's other two, dummy and bpf-output, count nothing. */
+static const uint8_t software_configs[] = { 0, 1, 2, 3, 4, 5, 6, 7, 8, 11 };
+
+static const char *const aliases[][2] = {
+	{ "cpu-cycles", "cycles" },
+	{ "branch-instructions", "branches" },
+	{ "stalled-cycles-frontend", "idle-cycles-frontend" },
+	{ "stalled-cycles-backend", "idle-cycles-backend" },
+	{ "page-faults", "faults" },
+	{ "context-switches", "cs" },
+	{ "cpu-migrations", "migrations" },
 };
 
-/* A cache event's config has a byte each for the cache, the operation and whether it missed. */
-static const char *const caches[] = { "L1-dcache", "L1-icache", "LLC", "dTLB",
-				      "iTLB",	   "branch",	"node" };
-static const char *const accesses[] = { "loads",	"load-misses", "stores",
-					"store-misses", "prefetches",  "prefetch-misses" };
+static bool describe(enum attr_type type, uint64_t config, struct builtin_event *event)
+{
+	AUTO_FREE char *name =
+		perfdata_attr_name(&(struct perfdata_attr){ .type = type, .config = config });
+
+	*event = (struct builtin_event){ .type = type, .config = config };
+	snprintf(event->name, sizeof event->name, "%s", name);
+	for (size_t i = 0; i < ARRAY_SIZE(aliases); i++)
+		if (strcmp(name, aliases[i][0]) == 0)
+			event->alias = aliases[i][1];
+	return true;
+}
 
 bool builtin_event_at(size_t index, struct builtin_event *event)
 {
-	if (index < ARRAY_SIZE(plain_events)) {
-		*event = plain_events[index];
-		return true;
-	}
-	index -= ARRAY_SIZE(plain_events);
+	if (index < HARDWARE_COUNT)
+		return describe(ATTR_HARDWARE, index, event);
+	index -= HARDWARE_COUNT;
+	if (index < ARRAY_SIZE(software_configs))
+		return describe(ATTR_SOFTWARE, software_configs[index], event);
+	index -= ARRAY_SIZE(software_configs);
 
-	size_t cache = index / ARRAY_SIZE(accesses), access = index % ARRAY_SIZE(accesses);
+	/* The config has a byte each for the cache, the operation and whether it missed. */
+	size_t cache = index / ACCESS_COUNT, access = index % ACCESS_COUNT;
 
-	if (cache >= ARRAY_SIZE(caches))
-		return false;
-	*event = (struct builtin_event){ .type = ATTR_CACHE,
-					 .config = cache | access / 2 << 8 | access % 2 << 16 };
-	snprintf(event->name, sizeof event->name, "%s-%s", caches[cache], accesses[access]);
-	return true;
+	return cache < CACHE_COUNT &&
+	       describe(ATTR_CACHE, cache | access / 2 << 8 | access % 2 << 16, event);
 }
 
 bool builtin_event_find(const char *name, struct builtin_event *event)

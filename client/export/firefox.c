@@ -373,6 +373,7 @@ static void write_library(struct json *json, const struct profile_file *file)
 	/* Breakpad reads a build id's first 16 bytes as a little-endian GUID. */
 	static const uint8_t order[] = { 3, 2, 1, 0, 5, 4, 7, 6, 8, 9, 10, 11, 12, 13, 14, 15 };
 	AUTO(bytes_deinit) struct bytes id = { 0 };
+	char hex[BUILD_ID_TEXT_SIZE];
 
 	json_begin_object(json, NULL);
 	json_string(json, "name", text_basename(file->path));
@@ -384,10 +385,8 @@ static void write_library(struct json *json, const struct profile_file *file)
 			     order[i] < file->build_id.size ? file->build_id.bytes[order[i]] : 0);
 	bytes_u8(&id, '0');
 	json_string(json, "breakpadId", bytes_string(&id));
-	id.size = 0;
-	for (size_t i = 0; i < file->build_id.size; i++)
-		bytes_printf(&id, "%02x", file->build_id.bytes[i]);
-	json_string(json, "codeId", id.size ? bytes_string(&id) : NULL);
+	json_string(json, "codeId",
+		    file->build_id.size ? build_id_format(&file->build_id, hex) : NULL);
 	json_null(json, "arch");
 	json_end_object(json);
 }

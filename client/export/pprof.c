@@ -374,18 +374,15 @@ static void emit_types(struct encoder *encoder)
 static void emit_mapping(struct encoder *encoder, size_t index)
 {
 	const struct profile_mapping *source = encoder->mapping_list.items[index];
-	const struct build_id *id = &source->file->build_id;
-	AUTO(bytes_deinit) struct bytes hex = { 0 };
+	char hex[BUILD_ID_TEXT_SIZE];
 	Pprof__Mapping mapping = PPROF__MAPPING__INIT;
 
-	for (size_t i = 0; i < id->size; i++)
-		bytes_printf(&hex, "%02x", id->bytes[i]);
 	mapping.id = index + 1;
 	mapping.memory_start = source->start;
 	mapping.memory_limit = source->end;
 	mapping.file_offset = source->file_offset;
 	mapping.filename = string_of(encoder, source->file->path);
-	mapping.build_id = string_of(encoder, bytes_string(&hex));
+	mapping.build_id = string_of(encoder, build_id_format(&source->file->build_id, hex));
 	/* Else pprof names the addresses again, from whatever file has that path on its host. */
 	mapping.has_functions = mapping.has_filenames = true;
 	mapping.has_line_numbers = mapping.has_inline_frames = true;

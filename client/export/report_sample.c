@@ -18,7 +18,7 @@ struct report_sample {
 	struct gap_filter gaps;
 	struct bytes item;
 
-	void (*notice)(void *context, const char *text);
+	notice_function *notice;
 	void *notice_context;
 };
 
@@ -144,8 +144,7 @@ static void pass_notice_on(void *context, const char *text)
 }
 
 bool report_sample_convert(const struct profile_options *options, const char *output_path,
-			   void (*notice)(void *context, const char *text), void *context,
-			   struct error *err)
+			   notice_function *notice, void *context, struct error *err)
 {
 	const struct report_sample_options all = { .protobuf = true, .show_callchain = true };
 	AUTO(output_deinit) struct output output = { 0 };

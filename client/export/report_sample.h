@@ -3,6 +3,7 @@
 
 #include "client/export/output.h"
 #include "client/profile/profile.h"
+#include "common/base/notice.h"
 
 #define REPORT_SAMPLE_DEFAULT_GAP 3
 
@@ -28,8 +29,7 @@ uint64_t report_sample_write(struct report_sample *writer, struct profile *profi
  * every sample is kept. `notice` may be NULL.
  */
 bool report_sample_convert(const struct profile_options *options, const char *output_path,
-			   void (*notice)(void *context, const char *text), void *context,
-			   struct error *err);
+			   notice_function *notice, void *context, struct error *err);
 
 /* Prints the records of a report_sample.proto file, and checks that they agree. */
 bool report_sample_dump(const char *path, struct output *output, struct error *err);

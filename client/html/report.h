@@ -11,13 +11,14 @@
 
 #include "client/annotate/annotate.h"
 #include "client/profile/profile.h"
+#include "common/base/notice.h"
 
 struct html_options {
 	struct annotate_options annotate;
 	double min_callchain_percent;
 	bool threads_by_name;
 	/* Hears each notice once, as it arises. The page lists them too. May be NULL. */
-	void (*notice)(void *context, const char *text);
+	notice_function *notice;
 	void *context;
 };
 

@@ -1,7 +1,6 @@
 #include "client/perfdata/contents.h"
 
 #include <inttypes.h>
-#include <stdarg.h>
 #include <stdio.h>
 
 #include "client/perfdata/features.h"
@@ -22,22 +21,6 @@ struct file_header {
 	struct section data;
 	uint64_t features[PERFDATA_FEATURE_COUNT / 64];
 };
-
-void contents_warn(const struct contents *contents, const char *format, ...)
-{
-	char text[512];
-	va_list arguments;
-
-	if (!contents->notice)
-		return;
-	va_start(arguments, format);
-	vsnprintf(text, sizeof text, format, arguments);
-	va_end(arguments);
-
-	AUTO_FREE char *message = xasprintf("%s %s", contents->input.name, text);
-
-	contents->notice(contents->context, message);
-}
 
 void contents_deinit(struct contents *contents)
 {

@@ -24,7 +24,7 @@ struct run {
 
 struct contents {
 	struct input_file input;
-	perfdata_notice *notice;
+	notice_function *notice;
 	void *context;
 
 	struct perfdata_info info;
@@ -45,7 +45,9 @@ bool contents_survey(struct contents *contents, struct error *err);
 void contents_deinit(struct contents *contents);
 
 /* The message gets the file's name put before it. */
-PRINTF_LIKE(2, 3) void contents_warn(const struct contents *contents, const char *format, ...);
+#define contents_warn(contents, format, ...)                                                       \
+	notice_send((contents)->notice, (contents)->context, "%s " format, (contents)->input.name, \
+		    ##__VA_ARGS__)
 bool contents_add_event(struct contents *contents, struct cursor attr, struct cursor ids,
 			struct error *err);
 void contents_decode_feature(struct contents *contents, unsigned number, struct cursor bytes);

@@ -80,21 +80,10 @@ bool destination_start(struct destination *to, struct error *err)
 	return true;
 }
 
-static bool copy_to_stream(struct destination *to)
-{
-	AUTO_FREE uint8_t *buffer = xmalloc(MIB);
-	ssize_t size;
-
-	for (uint64_t at = 0; (size = pread_full(to->fd, buffer, MIB, at)) > 0; at += (size_t)size)
-		if (!write_full(to->stream, buffer, (size_t)size))
-			return false;
-	return size == 0;
-}
-
 bool destination_finish(struct destination *to, struct error *err)
 {
 	/* A network file system may report a full disk only at the close. */
-	if ((to->stream >= 0 && !copy_to_stream(to)) || close(take_fd(&to->fd)) < 0 ||
+	if ((to->stream >= 0 && !copy_to_end(to->fd, to->stream)) || close(take_fd(&to->fd)) < 0 ||
 	    (to->final && rename(to->unwanted, to->final) < 0))
 		return cannot_write(to, err);
 	close_fd(&to->stream);

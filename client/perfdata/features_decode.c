@@ -1,6 +1,7 @@
 #include "client/perfdata/features.h"
 
 #include "common/base/text.h"
+#include "common/wire/framing.h"
 #include "proto/record_file.pb-c.h"
 
 const char *feature_name(unsigned number)
@@ -233,11 +234,6 @@ static bool decode_file_entry(struct perfdata_info *info, struct cursor c)
 	return true;
 }
 
-static char *text_of(ProtobufCBinaryData bytes)
-{
-	return xstrndup(bytes.len ? (const char *)bytes.data : "", bytes.len);
-}
-
 static bool decode_file2_entry(struct perfdata_info *info, struct cursor c)
 {
 	Perfdata__File *entry = perfdata__file__unpack(NULL, c.size, c.data);
@@ -245,12 +241,12 @@ static bool decode_file2_entry(struct perfdata_info *info, struct cursor c)
 	if (!entry)
 		return false;
 
-	AUTO_FREE char *path = text_of(entry->path);
+	AUTO_FREE char *path = wire_text_of(entry->path);
 	struct perfdata_file *file = describe(info, path, entry->kind, entry->min_address);
 
 	for (size_t i = 0; i < entry->n_symbols; i++) {
 		const Perfdata__File__Symbol *symbol = entry->symbols[i];
-		AUTO_FREE char *name = text_of(symbol->name);
+		AUTO_FREE char *name = wire_text_of(symbol->name);
 
 		perfdata_add_symbol(info, file, symbol->address, symbol->size, name);
 	}

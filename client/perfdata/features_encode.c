@@ -4,6 +4,7 @@
 
 #include "common/base/clock.h"
 #include "common/base/text.h"
+#include "common/wire/framing.h"
 #include "config.h"
 #include "proto/record_file.pb-c.h"
 
@@ -52,11 +53,6 @@ void feature_encode_build_id(const struct perfdata_file *file, struct bytes *out
 	add_padded(out, file->path);
 }
 
-static ProtobufCBinaryData borrowed(const char *text)
-{
-	return (ProtobufCBinaryData){ .len = strlen(text), .data = (uint8_t *)text };
-}
-
 static int compare_symbols(const void *a, const void *b)
 {
 	const Perfdata__File__Symbol *left = a, *right = b;
@@ -71,7 +67,7 @@ static void add_file_entry(const struct perfdata_file *file, Perfdata__File__Sym
 	Perfdata__File__Origin origin = PERFDATA__FILE__ORIGIN__INIT;
 	Perfdata__File__Dex dex = PERFDATA__FILE__DEX__INIT;
 
-	entry.path = borrowed(file->path);
+	entry.path = wire_bytes_of(file->path);
 	entry.kind = file->kind;
 	entry.min_address = file->min_address;
 	entry.symbols = symbols;
@@ -111,7 +107,7 @@ void feature_encode_file(const struct perfdata_file *file, size_t first_symbol, 
 		perfdata__file__symbol__init(&symbols[i]);
 		symbols[i].address = symbol->address;
 		symbols[i].size = symbol->size;
-		symbols[i].name = borrowed(symbol->name);
+		symbols[i].name = wire_bytes_of(symbol->name);
 		pointers[i] = &symbols[i];
 	}
 	qsort(symbols, count, sizeof *symbols, compare_symbols);

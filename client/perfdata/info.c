@@ -101,6 +101,21 @@ const char *perfdata_clock_name(const struct perfdata_info *info)
 	return "perf";
 }
 
+bool perfdata_has_wall_clock(const struct perfdata_info *info)
+{
+	return info->wall_ns || text_equal(perfdata_clock_name(info), "realtime");
+}
+
+int64_t perfdata_wall_offset(const struct perfdata_info *info)
+{
+	return info->wall_ns ? (int64_t)(info->wall_ns - info->clock_ns) : 0;
+}
+
+enum arch perfdata_arch(const struct perfdata_info *info)
+{
+	return info->arch ? arch_from_name(info->arch) : ARCH_UNKNOWN;
+}
+
 const char *perfdata_loss_name(enum perfdata_loss loss)
 {
 	static const char *const names[LOSS_COUNT] = {

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "client/perfdata/event.h"
+#include "common/base/arch.h"
 #include "common/base/names.h"
 #include "common/elf/elf_file.h"
 
@@ -123,6 +124,10 @@ const char *perfdata_meta(const struct perfdata_info *info, const char *key);
 void perfdata_set_meta(struct perfdata_info *info, const char *key, const char *value);
 /* "monotonic", "monotonic_raw", "boottime", "realtime" or "perf". */
 const char *perfdata_clock_name(const struct perfdata_info *info);
+bool perfdata_has_wall_clock(const struct perfdata_info *info);
+/* Added to a sample's time, gives nanoseconds since the epoch. 0 without a wall clock. */
+int64_t perfdata_wall_offset(const struct perfdata_info *info);
+enum arch perfdata_arch(const struct perfdata_info *info);
 /* A word such as "ring_full". */
 const char *perfdata_loss_name(enum perfdata_loss loss);
 

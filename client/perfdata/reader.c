@@ -52,10 +52,11 @@ static bool check_contents(const struct perfdata_info *info, struct error *err)
 	return info->events.count || error_set(err, "it describes no events");
 }
 
-struct perfdata_reader *perfdata_reader_new(struct input_file *input, perfdata_notice *notice,
+struct perfdata_reader *perfdata_reader_new(struct input_file *input, notice_function *notice,
 					    void *context, struct error *err)
 {
-	AUTO(perfdata_reader_freep) struct perfdata_reader *reader = NEW(struct perfdata_reader);
+	AUTO(perfdata_reader_freep)
+	struct perfdata_reader *reader = NEW(struct perfdata_reader);
 	struct contents *contents = &reader->contents;
 
 	contents->input = *input;
@@ -76,7 +77,7 @@ struct perfdata_reader *perfdata_reader_new(struct input_file *input, perfdata_n
 	return TAKE(reader);
 }
 
-struct perfdata_reader *perfdata_reader_open(const char *path, perfdata_notice *notice,
+struct perfdata_reader *perfdata_reader_open(const char *path, notice_function *notice,
 					     void *context, struct error *err)
 {
 	struct input_file input;

@@ -8,17 +8,18 @@
 #include "client/perfdata/format.h"
 #include "client/perfdata/info.h"
 #include "client/perfdata/input.h"
-
-/* Hears of damage that costs only a part of the file. The message names the file. */
-typedef void perfdata_notice(void *context, const char *message);
+#include "common/base/notice.h"
 
 struct perfdata_reader;
 
-/* Takes over `input`, even on failure. `notice` may be NULL. */
-struct perfdata_reader *perfdata_reader_new(struct input_file *input, perfdata_notice *notice,
+/*
+ * Takes over `input`, even on failure. `notice`, unless NULL, hears of damage that costs only a
+ * part of the file, and its text names the file.
+ */
+struct perfdata_reader *perfdata_reader_new(struct input_file *input, notice_function *notice,
 					    void *context, struct error *err);
 /* input_file_open() and the above in one. */
-struct perfdata_reader *perfdata_reader_open(const char *path, perfdata_notice *notice,
+struct perfdata_reader *perfdata_reader_open(const char *path, notice_function *notice,
 					     void *context, struct error *err);
 void perfdata_reader_free(struct perfdata_reader *reader);
 

@@ -36,7 +36,8 @@ struct perfdata_writer {
 struct perfdata_writer *perfdata_writer_open(const char *path, enum perfdata_replace replace,
 					     struct error *err)
 {
-	AUTO(perfdata_writer_freep) struct perfdata_writer *writer = NEW(struct perfdata_writer);
+	AUTO(perfdata_writer_freep)
+	struct perfdata_writer *writer = NEW(struct perfdata_writer);
 
 	if (!destination_open(&writer->to, path, replace, err))
 		return NULL;

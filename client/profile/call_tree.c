@@ -30,8 +30,9 @@ static uint32_t step(struct call_tree *tree, size_t level, uint32_t parent, uint
 	return *last;
 }
 
-uint32_t call_tree_path(struct call_tree *tree, uint32_t parent, const struct stack_entry *stack,
-			size_t depth)
+/* Finds or makes the nodes of a stack, given leaf first, and returns the last. */
+static uint32_t call_tree_path(struct call_tree *tree, uint32_t parent,
+			       const struct stack_entry *stack, size_t depth)
 {
 	if (tree->last_path.count < depth)
 		vec_resize(&tree->last_path, depth);

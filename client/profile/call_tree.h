@@ -41,12 +41,9 @@ void call_tree_deinit(struct call_tree *tree);
 
 /* Finds or makes a node. `value` means what the caller likes. */
 uint32_t call_tree_label(struct call_tree *tree, uint32_t parent, uint64_t value);
-/* Finds or makes the nodes of a stack, given leaf first, and returns the last. Counts nothing. */
-uint32_t call_tree_path(struct call_tree *tree, uint32_t parent, const struct stack_entry *stack,
-			size_t depth);
 /* Counts one sample at a node. */
 void call_tree_count(struct call_tree *tree, uint32_t node, uint64_t weight);
-/* Both of those. */
+/* Counts a sample at the end of its stack's path below `parent`, and returns that node. */
 uint32_t call_tree_add(struct call_tree *tree, uint32_t parent, const struct profile_sample *sample,
 		       uint64_t weight);
 /* Sums the totals, and links children by falling weight. More may be added, and this repeated. */

@@ -1,7 +1,7 @@
 /* Gives addresses their frames. A profile revisits few addresses, so most come from a cache. */
 #pragma once
 
-#include "client/profile/machine.h"
+#include "client/profile/call_chain.h"
 #include "client/profile/tables.h"
 
 struct frame_namer;

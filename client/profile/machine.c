@@ -2,13 +2,11 @@
 
 #include <inttypes.h>
 
-#include "client/profile/host_unwinder.h"
 #include "common/base/clock.h"
 #include "common/base/text.h"
 
 #define RECORD_KSYMBOL 17
 #define KSYMBOL_UNREGISTER 1
-#define BRANCH_CALL_STACK (1 << 11)
 #define PAGE_SIZE_ASSUMED 4096
 /* A thread runs on, and is sampled, for a moment after its EXIT record. */
 #define EXIT_GRACE_NS (10 * NS_PER_SECOND)
@@ -22,7 +20,6 @@ struct machine {
 	const struct perfdata_info *info;
 	struct symbolizer *symbolizer;
 	uint64_t instance;
-	enum arch arch;
 
 	struct names paths;
 	VEC(struct code *) codes; /* Two for each path: see code_at(). */
@@ -32,9 +29,6 @@ struct machine {
 	struct address_space kernel_space;
 	VEC(struct exit) exits; /* Oldest first. */
 	struct map exiting; /* By tid: those in `exits` whose tid has not been reused. */
-
-	struct host_unwinder *unwinder;
-	VEC(struct chain_link) links;
 };
 
 uint64_t mapping_vaddr(const struct mapping *mapping, uint64_t address)
@@ -118,7 +112,6 @@ struct machine *machine_new(const struct perfdata_info *info, struct symbolizer 
 	machine->info = info;
 	machine->symbolizer = symbolizer;
 	machine->instance = instance;
-	machine->arch = info->arch ? arch_from_name(info->arch) : ARCH_UNKNOWN;
 	machine->kernel = code_at(machine, PERFDATA_KERNEL_PATH, DSO_KERNEL, NULL, false)->dso;
 	if (info->kallsyms.size)
 		dso_add_kallsyms(machine->kernel, (const char *)info->kallsyms.data,
@@ -143,12 +136,10 @@ void machine_free(struct machine *machine)
 	if (!machine)
 		return;
 	machine_reset(machine);
-	host_unwinder_free(machine->unwinder);
 	VEC_FOR_EACH (code, &machine->codes)
 		free(*code);
 	vec_deinit(&machine->codes);
 	names_deinit(&machine->paths);
-	vec_deinit(&machine->links);
 	free(machine);
 }
 
@@ -220,17 +211,6 @@ struct thread *machine_thread(struct machine *machine, uint32_t pid, uint32_t ti
 	return thread;
 }
 
-static bool is_anonymous(const char *path)
-{
-	static const char *const prefixes[] = { "//anon", "/dev/zero", "/anon_hugepage", "[heap]",
-						"[stack", "[anon:",    "/SYSV" };
-
-	for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
-		if (text_after(path, prefixes[i]))
-			return true;
-	return false;
-}
-
 static struct code *user_code(struct machine *machine, const struct record *record)
 {
 	const struct mmap_record *mmap = &record->mmap;
@@ -239,7 +219,7 @@ static struct code *user_code(struct machine *machine, const struct record *reco
 	bool jit = mmap->prot & PERFDATA_PROT_JIT;
 	char path[32];
 
-	if (producer == PRODUCER_PERF && is_anonymous(mmap->path)) {
+	if (producer == PRODUCER_PERF && path_is_anonymous(mmap->path)) {
 		snprintf(path, sizeof path, "/tmp/perf-%" PRIu32 ".map", record->pid);
 		return code_at(machine, path, DSO_SYMBOL_MAP, NULL, true);
 	}
@@ -422,122 +402,4 @@ void machine_apply(struct machine *machine, const struct perfdata_entry *entry)
 	default:
 		break;
 	}
-}
-
-/*
- * The first address of each context is where the CPU was. Those after it are callers. A precise
- * event's ip is from a little before the interrupt, so Linux perf's chains may begin elsewhere,
- * even in the kernel; that beginning is no caller.
- */
-static void add_recorded_callers(struct machine *machine, struct cursor words)
-{
-	unsigned offset = machine->info->has_call_sites ? 0 : arch_call_site_offset(machine->arch);
-	bool may_skid = machine->info->producer == PRODUCER_PERF;
-	bool first = true, first_of_context = true;
-	uint64_t word;
-
-	vec_reserve(&machine->links, 1 + cursor_left(&words) / sizeof word);
-
-	struct chain_link *leaf = machine->links.items, *next = leaf + 1;
-	bool in_kernel = leaf->in_kernel;
-
-	while (cursor_u64(&words, &word)) {
-		if (UNLIKELY(word >= CONTEXT_FIRST)) {
-			if (word == CONTEXT_KERNEL || word == CONTEXT_USER)
-				in_kernel = word == CONTEXT_KERNEL;
-			first_of_context = true;
-			continue;
-		}
-
-		uint32_t back = first_of_context || word < offset ? 0 : offset;
-
-		if (UNLIKELY(first && may_skid && in_kernel && !leaf->in_kernel))
-			continue;
-		if (!first ||
-		    !(word == leaf->address || (may_skid && in_kernel == leaf->in_kernel)))
-			*next++ = (struct chain_link){ word - back, back, in_kernel };
-		first = first_of_context = false;
-	}
-	machine->links.count = (size_t)(next - leaf);
-}
-
-/* With `perf record --call-graph lbr`, the branch stack holds the calls that have not returned. */
-static void add_branch_callers(struct machine *machine, struct cursor branches)
-{
-	size_t kernel_depth = 0;
-	uint64_t from, to, flags;
-
-	while (kernel_depth < machine->links.count && machine->links.items[kernel_depth].in_kernel)
-		kernel_depth++;
-	machine->links.count = MIN(machine->links.count, kernel_depth + 1);
-	while (cursor_u64(&branches, &from) && cursor_u64(&branches, &to) &&
-	       cursor_u64(&branches, &flags)) {
-		if (machine->links.count == kernel_depth)
-			vec_push(&machine->links, (struct chain_link){ .address = to });
-		vec_push(&machine->links, (struct chain_link){ .address = from });
-	}
-}
-
-static enum stack_end add_unwound_callers(struct machine *machine,
-					  const struct perfdata_entry *entry)
-{
-	const struct record *record = &entry->record;
-	const struct record_layout *layout = &machine->info->events.items[entry->event]->layout;
-	struct process *process = machine_thread(machine, record->pid, record->tid)->process;
-	struct unwind_result result;
-
-	if (!machine->unwinder)
-		machine->unwinder = host_unwinder_new(machine->arch);
-	if (!host_unwinder_run(machine->unwinder, &record->sample, layout->register_mask,
-			       &process->space, &result))
-		return STACK_NO_REGISTER;
-
-	/* Without the files, simpleperf's samples stay as simpleperf shows them. */
-	if (result.depth == 1 && result.end == STACK_NO_FILE &&
-	    machine->info->producer == PRODUCER_SIMPLEPERF)
-		return result.end;
-
-	/* The user's own leaf is there already, unless the sample fell in the kernel. */
-	size_t from = machine->links.items[machine->links.count - 1].in_kernel ? 0 : 1;
-
-	for (size_t i = from; i < result.depth; i++)
-		vec_push(&machine->links,
-			 (struct chain_link){ .address = result.frames[i].address });
-	return result.end;
-}
-
-static bool needs_unwinding(const struct machine *machine, const struct sample_record *sample)
-{
-	size_t count = machine->links.count;
-
-	return sample->register_abi != REGISTER_ABI_NONE && sample->stack_reserved &&
-	       (count == 1 || machine->links.items[count - 2].in_kernel);
-}
-
-void machine_call_chain(struct machine *machine, const struct perfdata_entry *entry, bool leaf_only,
-			struct call_chain *chain)
-{
-	const struct sample_record *sample = &entry->record.sample;
-	unsigned mode = entry->record.header.misc & MISC_CPUMODE_MASK;
-
-	machine->links.count = 0;
-	vec_push(&machine->links,
-		 (struct chain_link){ .address = sample->ip, .in_kernel = mode == MISC_KERNEL });
-	if (entry->has_stack_end)
-		chain->end = entry->stack_end;
-	else if (sample->callchain.size && machine->info->producer != PRODUCER_SIMPLEPERF)
-		chain->end = STACK_KERNEL_WALK;
-	else /* simpleperf does not say who walked a stack. */
-		chain->end = STACK_NOT_UNWOUND;
-	if (!leaf_only) {
-		add_recorded_callers(machine, sample->callchain);
-		if (sample->branches.size &&
-		    (machine->info->events.items[entry->event]->layout.branch_sample_type &
-		     BRANCH_CALL_STACK))
-			add_branch_callers(machine, sample->branches);
-		else if (needs_unwinding(machine, sample))
-			chain->end = add_unwound_callers(machine, entry);
-	}
-	chain->links = machine->links.items;
-	chain->depth = machine->links.count;
 }

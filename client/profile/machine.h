@@ -1,6 +1,6 @@
 /*
  * The profiled machine as a profile's records tell of it: its threads, and what code lies at which
- * address. It also works out a sample's call chain, unwinding a raw stack if there is one.
+ * address.
  */
 #pragma once
 
@@ -26,18 +26,6 @@ static inline struct code *mapping_code(const struct mapping *mapping)
 /* The address in the terms of the dso's symbols. */
 uint64_t mapping_vaddr(const struct mapping *mapping, uint64_t address);
 
-struct chain_link {
-	uint64_t address; /* In a caller, the call site. */
-	uint32_t return_offset; /* What was taken off the recorded address to get there. */
-	bool in_kernel;
-};
-
-struct call_chain {
-	const struct chain_link *links; /* The leaf first. Valid until the next chain. */
-	size_t depth; /* At least 1. */
-	enum stack_end end;
-};
-
 struct machine;
 
 /*
@@ -57,10 +45,3 @@ void machine_apply(struct machine *machine, const struct perfdata_entry *entry);
 struct thread *machine_thread(struct machine *machine, uint32_t pid, uint32_t tid);
 struct dso *machine_kernel(const struct machine *machine);
 const struct address_space *machine_kernel_space(const struct machine *machine);
-
-/*
- * A sample's frames, with return addresses made call sites, and a raw stack unwound. With
- * `leaf_only` it gives one link and does no unwinding.
- */
-void machine_call_chain(struct machine *machine, const struct perfdata_entry *entry, bool leaf_only,
-			struct call_chain *chain);

@@ -12,11 +12,6 @@ static const char *const mode_names[] = {
 	[OFF_CPU_MIXED] = "mixed-on-off-cpu",
 };
 
-const char *off_cpu_mode_name(enum off_cpu_mode mode)
-{
-	return mode_names[mode];
-}
-
 bool off_cpu_mode_parse(const char *name, enum off_cpu_mode *mode, struct error *err)
 {
 	for (size_t i = OFF_CPU_ON_ONLY; i < ARRAY_SIZE(mode_names); i++)

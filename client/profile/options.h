@@ -63,7 +63,6 @@ extern const struct option_spec filter_option_specs[]; /* struct filter_options 
 extern const struct option_spec naming_option_specs[]; /* struct naming_options */
 
 /* "on-cpu", "off-cpu", "on-off-cpu" or "mixed-on-off-cpu". */
-const char *off_cpu_mode_name(enum off_cpu_mode mode);
 bool off_cpu_mode_parse(const char *name, enum off_cpu_mode *mode, struct error *err);
 
 /* Adds an option's patterns to a list. The error names the option. */

@@ -1,7 +1,5 @@
 #include "client/profile/profile.h"
 
-#include <stdarg.h>
-
 #include "client/profile/filter.h"
 #include "client/profile/idle_threads.h"
 #include "client/profile/off_cpu.h"
@@ -46,19 +44,6 @@ struct profile {
 	VEC(uint64_t) unnamed_samples; /* By file id. */
 	VEC(struct unnamed_file) unnamed_files;
 };
-
-void source_notice(const struct source_context *context, const char *format, ...)
-{
-	char text[2048];
-	va_list arguments;
-
-	if (!context->needs.notice)
-		return;
-	va_start(arguments, format);
-	vsnprintf(text, sizeof text, format, arguments);
-	va_end(arguments);
-	context->needs.notice(context->needs.context, text);
-}
 
 void profile_free(struct profile *profile)
 {

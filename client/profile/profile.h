@@ -11,6 +11,7 @@
 #include "client/profile/options.h"
 #include "client/profile/sample.h"
 #include "common/base/arch.h"
+#include "common/base/notice.h"
 
 struct profile_switch {
 	const struct profile_thread *thread;
@@ -36,7 +37,7 @@ struct profile_needs {
 	bool raw_jit_paths; /* Old Android's TemporaryFile-* does not become "[JIT cache]". */
 
 	/* Either may be NULL. A notice is a line for the user, such as that a file is cut short. */
-	void (*notice)(void *context, const char *text);
+	notice_function *notice;
 	void (*context_switch)(void *context, const struct profile_switch *change);
 	void *context;
 };

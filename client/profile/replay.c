@@ -27,6 +27,7 @@ struct replay {
 	const struct perfdata_info *info;
 	struct sample_source *source;
 	struct machine *machine;
+	struct chain_reader chains;
 	struct frame_namer *namer;
 	VEC(struct replay_event) events;
 	bool drops_kernel;
@@ -100,20 +101,18 @@ static void describe_profile(struct replay *replay)
 {
 	const struct perfdata_info *recorded = replay->info;
 	struct sample_source *source = replay->source;
-	const char *clock = perfdata_clock_name(recorded);
 
 	source->info = (struct profile_info){
 		.hostname = keep(replay, recorded->hostname),
 		.device = describe_device(replay),
 		.kernel_release = keep(replay, recorded->kernel_release),
 		.command = describe_command(replay),
-		.clock = clock,
-		.arch = recorded->arch ? arch_from_name(recorded->arch) : ARCH_UNKNOWN,
+		.clock = perfdata_clock_name(recorded),
+		.arch = perfdata_arch(recorded),
 		.cpu_count = recorded->cpu_count,
 		.off_cpu = recorded->trace_offcpu,
-		.has_wall_clock = recorded->wall_ns || text_equal(clock, "realtime"),
-		.wall_offset =
-			recorded->wall_ns ? (int64_t)(recorded->wall_ns - recorded->clock_ns) : 0,
+		.has_wall_clock = perfdata_has_wall_clock(recorded),
+		.wall_offset = perfdata_wall_offset(recorded),
 	};
 	VEC_FOR_EACH (each, &replay->events) {
 		source->info.has_cpus |= each->event->has_cpu;
@@ -133,6 +132,7 @@ struct replay *replay_new(struct source_context *context, const struct perfdata_
 	replay->info = info;
 	replay->source = source;
 	replay->machine = machine_new(info, context->symbolizer, context->source_count);
+	replay->chains = chain_reader_make(replay->machine, info);
 	replay->namer = frame_namer_new(&context->tables);
 	replay->drops_kernel =
 		context->needs.no_unknown_kernel && !(has_kernel && text_equal(has_kernel, "true"));
@@ -154,6 +154,7 @@ void replay_free(struct replay *replay)
 {
 	if (!replay)
 		return;
+	chain_reader_deinit(&replay->chains);
 	machine_free(replay->machine);
 	frame_namer_free(replay->namer);
 	vec_deinit(&replay->events);
@@ -185,7 +186,7 @@ static void name_stack(struct replay *replay, const struct perfdata_entry *entry
 	const struct address_space *kernel = machine_kernel_space(replay->machine);
 	struct call_chain chain;
 
-	machine_call_chain(replay->machine, entry, leaf_only, &chain);
+	chain_reader_read(&replay->chains, entry, leaf_only, &chain);
 	while (replay->drops_kernel && chain.depth && chain.links->in_kernel) {
 		chain.links++;
 		chain.depth--;

@@ -53,7 +53,8 @@ struct sample_source {
 	bool java_is_settled; /* ART's frames have been marked, and Java methods merged. */
 };
 
-PRINTF_LIKE(2, 3) void source_notice(const struct source_context *context, const char *format, ...);
+#define source_notice(shared, ...) \
+	notice_send((shared)->needs.notice, (shared)->needs.context, __VA_ARGS__)
 
 /* These take over `input`, even on failure. */
 struct sample_source *perfdata_source_new(struct source_context *context, struct input_file *input,

@@ -54,16 +54,6 @@ static bool survey(struct lane *lane, struct error *err)
 	return result == 0;
 }
 
-static int64_t wall_offset(const struct perfdata_info *info)
-{
-	return info->wall_ns ? (int64_t)(info->wall_ns - info->clock_ns) : 0;
-}
-
-static bool has_wall_clock(const struct perfdata_info *info)
-{
-	return info->wall_ns || text_equal(perfdata_clock_name(info), "realtime");
-}
-
 /* The clock that began first is the output's, so that no time is negative. */
 static void align_clocks(struct rewrite *rewrite)
 {
@@ -72,9 +62,10 @@ static void align_clocks(struct rewrite *rewrite)
 	bool any = false;
 
 	VEC_FOR_EACH (lane, &rewrite->lanes) {
-		any |= has_wall_clock(lane->info);
-		without = has_wall_clock(lane->info) ? without : lane;
-		base = wall_offset(lane->info) < wall_offset(base->info) ? lane : base;
+		any |= perfdata_has_wall_clock(lane->info);
+		without = perfdata_has_wall_clock(lane->info) ? without : lane;
+		base = perfdata_wall_offset(lane->info) < perfdata_wall_offset(base->info) ? lane :
+											     base;
 	}
 	if (without && any)
 		rewrite_notice(rewrite, "%s has no wall-clock time, so %s has none either",
@@ -83,14 +74,14 @@ static void align_clocks(struct rewrite *rewrite)
 	if (without)
 		return;
 	VEC_FOR_EACH (lane, &rewrite->lanes) {
-		uint64_t shift =
-			(uint64_t)wall_offset(lane->info) - (uint64_t)wall_offset(base->info);
+		uint64_t shift = (uint64_t)perfdata_wall_offset(lane->info) -
+				 (uint64_t)perfdata_wall_offset(base->info);
 
 		lane->shift = shift >= SAME_CLOCK_NS ? shift : 0;
 		start = MIN(start, lane->info->wall_ns ? lane->info->wall_ns : lane->first_time);
 	}
 	rewrite->info.wall_ns = start;
-	rewrite->info.clock_ns = start - (uint64_t)wall_offset(base->info);
+	rewrite->info.clock_ns = start - (uint64_t)perfdata_wall_offset(base->info);
 }
 
 static bool agree(const char *a, const char *b)
@@ -101,7 +92,7 @@ static bool agree(const char *a, const char *b)
 bool lanes_share_machine(const struct lane *a, const struct lane *b)
 {
 	const struct perfdata_info *x = a->info, *y = b->info;
-	uint64_t apart = (uint64_t)wall_offset(x) - (uint64_t)wall_offset(y);
+	uint64_t apart = (uint64_t)perfdata_wall_offset(x) - (uint64_t)perfdata_wall_offset(y);
 	bool same_clock = text_equal(perfdata_clock_name(x), perfdata_clock_name(y));
 
 	return agree(x->hostname, y->hostname) && agree(x->kernel_release, y->kernel_release) &&

@@ -124,8 +124,7 @@ static void convert_mmap(struct rewrite *rewrite, struct lane *lane, struct reco
 /* The first address of each context is where the CPU was. Those after it are return addresses. */
 static void make_call_sites(struct bytes *out, const struct lane *lane, struct cursor *chain)
 {
-	const char *arch = lane->info->arch;
-	unsigned offset = arch_call_site_offset(arch ? arch_from_name(arch) : ARCH_UNKNOWN);
+	unsigned offset = arch_call_site_offset(perfdata_arch(lane->info));
 	bool exact = true;
 
 	out->size = 0;

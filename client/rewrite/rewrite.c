@@ -1,22 +1,9 @@
 #include "client/profile/filter.h"
 #include "client/rewrite/state.h"
 
-#include <stdarg.h>
-
-void rewrite_notice(const struct rewrite *rewrite, const char *format, ...)
-{
-	char text[2048];
-	va_list arguments;
-
-	va_start(arguments, format);
-	vsnprintf(text, sizeof text, format, arguments);
-	va_end(arguments);
-	if (rewrite->request->notice)
-		rewrite->request->notice(rewrite->request->context, text);
-}
-
 static void lane_deinit(struct lane *lane)
 {
+	chain_reader_deinit(&lane->chains);
 	machine_free(lane->machine);
 	map_deinit(&lane->path_of_code);
 	names_deinit(&lane->code_paths);
@@ -62,6 +49,7 @@ static bool open_lane(struct rewrite *rewrite, const char *path, struct error *e
 	lane.info = perfdata_reader_info(selection_reader(lane.selection));
 	if (request->unwind)
 		lane.machine = machine_new(lane.info, rewrite->symbolizer, rewrite->lanes.count);
+	lane.chains = chain_reader_make(lane.machine, lane.info);
 	vec_push(&rewrite->lanes, lane);
 	return !perfdata_reader_is_swapped(selection_reader(lane.selection)) ||
 	       error_set(err, "%s is big-endian: perfc reads such files, but cannot rewrite them",

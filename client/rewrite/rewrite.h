@@ -12,7 +12,7 @@ struct rewrite_request {
 	bool unwind; /* Turn raw stacks into call chains. */
 	/* Hears of the file that is being filled, to remove it on a signal. May be NULL. */
 	void (*on_unfinished)(const char *path);
-	perfdata_notice *notice;
+	notice_function *notice;
 	void *context;
 };
 

@@ -58,7 +58,7 @@ static bool set_filter(struct selection *selection, const char *path,
 }
 
 struct selection *selection_open(const char *path, const struct profile_options *options,
-				 perfdata_notice *notice, void *context, struct error *err)
+				 notice_function *notice, void *context, struct error *err)
 {
 	struct selection *selection = NEW(struct selection);
 

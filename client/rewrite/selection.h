@@ -11,7 +11,7 @@ bool selection_check_options(const struct profile_options *options, struct error
 
 /* Borrows `options`, of which it ignores the inputs. */
 struct selection *selection_open(const char *path, const struct profile_options *options,
-				 perfdata_notice *notice, void *context, struct error *err);
+				 notice_function *notice, void *context, struct error *err);
 void selection_free(struct selection *selection);
 
 /* To read all the records, or features. Rewind it before selection_next(). */

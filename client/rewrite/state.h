@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/perfdata/writer.h"
-#include "client/profile/machine.h"
+#include "client/profile/call_chain.h"
 #include "client/rewrite/rewrite.h"
 #include "client/rewrite/selection.h"
 
@@ -35,6 +35,7 @@ struct lane {
 
 	/* Only for unwinding. */
 	struct machine *machine;
+	struct chain_reader chains;
 	struct map path_of_code; /* As the input spells it, by the address of the struct code. */
 	struct names code_paths;
 };
@@ -63,7 +64,8 @@ struct rewrite {
 	struct bytes counters;
 };
 
-PRINTF_LIKE(2, 3) void rewrite_notice(const struct rewrite *rewrite, const char *format, ...);
+#define rewrite_notice(rewrite, ...) \
+	notice_send((rewrite)->request->notice, (rewrite)->request->context, __VA_ARGS__)
 
 /* inputs.c: puts the inputs on one clock, and keeps their processes apart. */
 bool rewrite_align_inputs(struct rewrite *rewrite, struct error *err);

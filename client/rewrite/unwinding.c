@@ -48,7 +48,7 @@ static void unwind_sample(struct rewrite *rewrite, struct lane *lane)
 	struct process *process = machine_thread(lane->machine, record->pid, record->tid)->process;
 	struct call_chain chain;
 
-	machine_call_chain(lane->machine, entry, false, &chain);
+	chain_reader_read(&lane->chains, entry, false, &chain);
 	rewrite->chain.size = 0;
 	for (const struct chain_link *link = chain.links; link < chain.links + chain.depth;
 	     link++) {

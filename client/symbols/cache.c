@@ -62,7 +62,8 @@ static char *identity_path(const char *directory, const struct dso *dso)
 static char *lasting_path(const struct dso *dso)
 {
 	AUTO_FREE char *directory = cache_directory();
-	struct build_id id = { .size = 20 };
+	/* In this form, a later report finds the file. */
+	struct build_id id = build_id_stored(&dso->key.build_id);
 	char hex[BUILD_ID_TEXT_SIZE];
 
 	if (!directory)
@@ -71,8 +72,6 @@ static char *lasting_path(const struct dso *dso)
 		return kallsyms_path(directory, dso->kernel);
 	if (!dso->key.build_id.size)
 		return identity_path(directory, dso);
-	/* As perf.data keeps it, so that a later report finds the file. */
-	memcpy(id.bytes, dso->key.build_id.bytes, MIN(dso->key.build_id.size, id.size));
 	return xasprintf("%s/build-id/%s", directory, build_id_format(&id, hex));
 }
 

@@ -69,8 +69,8 @@ const char *symbol_name(const struct symbol *symbol)
 	return named->shown_name;
 }
 
-const struct symbol *dso_make_symbol(struct dso *dso, uint64_t address, uint64_t size,
-				     const char *raw_name)
+static const struct symbol *make_symbol(struct dso *dso, uint64_t address, uint64_t size,
+					const char *raw_name)
 {
 	size_t name_size = strlen(raw_name) + 1;
 	struct named_symbol *named = xcalloc(1, sizeof *named + name_size);
@@ -204,7 +204,7 @@ static const struct symbol *hand_out(struct dso *dso, const struct symbol_table 
 	const struct symbol *symbol = map_get(&dso->symbols_by_address, address);
 
 	if (!symbol || symbol->size != entry->size || !text_equal(symbol->raw_name, name)) {
-		symbol = dso_make_symbol(dso, address, entry->size, name);
+		symbol = make_symbol(dso, address, entry->size, name);
 		map_put(&dso->symbols_by_address, address, (void *)symbol);
 	}
 	return symbol;

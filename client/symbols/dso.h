@@ -35,6 +35,9 @@ struct symbol {
 /* Demangled on first use, unless the options say not to. */
 const char *symbol_name(const struct symbol *symbol);
 
+/* Whether it is one of the kernel's names for memory that has no file. */
+bool path_is_anonymous(const char *path);
+
 /* From 0, in order of making. */
 uint32_t dso_id(const struct dso *dso);
 enum dso_kind dso_kind(const struct dso *dso);
@@ -76,10 +79,6 @@ void dso_add_kallsyms(struct dso *kernel, const char *text, size_t size);
 uint64_t dso_vaddr(struct dso *dso, const struct mapping *mapping, uint64_t address);
 /* NULL outside every symbol. One symbol is always the same pointer. */
 const struct symbol *dso_find_symbol(struct dso *dso, uint64_t vaddr);
-/* A new symbol that look-ups never find, for a name that is known some other way. */
-const struct symbol *dso_make_symbol(struct dso *dso, uint64_t address, uint64_t size,
-				     const char *raw_name);
-
 bool dso_has_symbols(struct dso *dso);
 /* All symbols, in order of address. This is costly for a large file. */
 size_t dso_symbol_count(struct dso *dso);

@@ -12,10 +12,9 @@
 
 uint64_t build_id_hash(const struct build_id *id)
 {
-	uint8_t kept[20] = { 0 };
+	struct build_id stored = build_id_stored(id);
 
-	memcpy(kept, id->bytes, MIN(id->size, sizeof kept));
-	return hash_bytes(kept, sizeof kept);
+	return hash_bytes(stored.bytes, stored.size);
 }
 
 static void add_file(struct file_index *index, const struct build_id *id, const char *path)

@@ -27,7 +27,7 @@ struct symbolizer {
 	uint64_t cache_limit;
 	uint64_t cache_room; /* What may be added before the cache is pruned again. */
 
-	symbolizer_notice *notice;
+	notice_function *notice;
 	void *notice_context;
 };
 

@@ -7,6 +7,7 @@
 #include "client/symbols/state.h"
 #include "common/base/io.h"
 #include "common/base/text.h"
+#include "common/wire/framing.h"
 
 #define TEXT_SIZE 8192
 
@@ -103,7 +104,7 @@ void symbolizer_index_now(struct symbolizer *symbolizer)
 	file_index_scan(&symbolizer->index);
 }
 
-void symbolizer_on_notice(struct symbolizer *symbolizer, symbolizer_notice *notice, void *context)
+void symbolizer_on_notice(struct symbolizer *symbolizer, notice_function *notice, void *context)
 {
 	symbolizer->notice = notice;
 	symbolizer->notice_context = context;
@@ -226,8 +227,7 @@ static void take_description(struct dso *dso, const Perfd__File *file)
 struct dso *symbolizer_stream_dso(struct symbolizer *symbolizer, const Perfd__SegmentHead *head,
 				  const Perfd__File *file)
 {
-	AUTO_FREE char *path =
-		xstrndup(file->path.len ? (const char *)file->path.data : "", file->path.len);
+	AUTO_FREE char *path = wire_text_of(file->path);
 	struct dso_key key = { .kind = kind_of(file),
 			       .path = path,
 			       .build_id = build_id_make(file->build_id.data, file->build_id.len) };
@@ -253,14 +253,4 @@ uint32_t symbolizer_dso_count(const struct symbolizer *symbolizer)
 struct dso *symbolizer_dso_at(const struct symbolizer *symbolizer, uint32_t id)
 {
 	return symbolizer->dsos.items[id];
-}
-
-uint32_t symbolizer_symbol_count(const struct symbolizer *symbolizer)
-{
-	return (uint32_t)symbolizer->symbols.count;
-}
-
-const struct symbol *symbolizer_symbol_at(const struct symbolizer *symbolizer, uint32_t id)
-{
-	return symbolizer->symbols.items[id];
 }

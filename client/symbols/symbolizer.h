@@ -6,6 +6,7 @@
 #pragma once
 
 #include "client/symbols/dso.h"
+#include "common/base/notice.h"
 #include "common/base/options.h"
 #include "proto/stream.pb-c.h"
 
@@ -33,9 +34,8 @@ bool symbolizer_add_options(struct symbolizer *symbolizer, const struct symbol_o
 void symbolizer_index_now(struct symbolizer *symbolizer);
 
 /* Receives what the user should hear of at once, such as a wait for debuginfod. */
-typedef void symbolizer_notice(void *context, const char *message);
 
-void symbolizer_on_notice(struct symbolizer *symbolizer, symbolizer_notice *notice, void *context);
+void symbolizer_on_notice(struct symbolizer *symbolizer, notice_function *notice, void *context);
 
 /* What makes two dsos the same. One path can be two builds in one profile. */
 struct dso_key {
@@ -65,7 +65,3 @@ struct dso *symbolizer_stream_kernel(struct symbolizer *symbolizer, const Perfd_
 /* By dso_id(). */
 uint32_t symbolizer_dso_count(const struct symbolizer *symbolizer);
 struct dso *symbolizer_dso_at(const struct symbolizer *symbolizer, uint32_t id);
-
-/* The symbols handed out so far, by id. After a recording, these are the ones to embed. */
-uint32_t symbolizer_symbol_count(const struct symbolizer *symbolizer);
-const struct symbol *symbolizer_symbol_at(const struct symbolizer *symbolizer, uint32_t id);

@@ -88,6 +88,18 @@ bool read_to_end(int fd, size_t limit, struct bytes *out)
 	}
 }
 
+bool copy_to_end(int from, int to)
+{
+	AUTO_FREE uint8_t *buffer = xmalloc(MIB);
+	ssize_t size;
+
+	while ((size = read_full(from, buffer, MIB)) > 0) {
+		if (!write_full(to, buffer, (size_t)size))
+			return false;
+	}
+	return size == 0;
+}
+
 bool read_file(const char *path, size_t limit, struct bytes *out, struct error *err)
 {
 	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);

@@ -30,6 +30,8 @@ bool pwrite_full(int fd, const void *data, size_t size, uint64_t offset);
 
 /* Appends the rest of a descriptor; fails with EFBIG past `limit` bytes. */
 bool read_to_end(int fd, size_t limit, struct bytes *out);
+/* Copies the rest of one descriptor to another. */
+bool copy_to_end(int from, int to);
 bool read_file(const char *path, size_t limit, struct bytes *out, struct error *err);
 
 bool set_nonblocking(int fd);

@@ -76,7 +76,7 @@ bool build_id_equal(const struct build_id *a, const struct build_id *b)
 	return a->size == b->size && memcmp(a->bytes, b->bytes, a->size) == 0;
 }
 
-static struct build_id as_perf_data_keeps_it(const struct build_id *id)
+struct build_id build_id_stored(const struct build_id *id)
 {
 	struct build_id kept = { .size = PERF_DATA_ID_SIZE };
 
@@ -86,7 +86,7 @@ static struct build_id as_perf_data_keeps_it(const struct build_id *id)
 
 bool build_id_matches(const struct build_id *a, const struct build_id *b)
 {
-	struct build_id kept_a = as_perf_data_keeps_it(a), kept_b = as_perf_data_keeps_it(b);
+	struct build_id kept_a = build_id_stored(a), kept_b = build_id_stored(b);
 
 	if (a->size == 0 || b->size == 0)
 		return false;

@@ -21,8 +21,7 @@ bool build_id_parse(const char *text, struct build_id *id);
 const char *build_id_format(const struct build_id *id, char text[BUILD_ID_TEXT_SIZE]);
 
 bool build_id_equal(const struct build_id *a, const struct build_id *b);
-/*
- * Whether both are the same id, given that perf.data keeps 20 bytes: it pads a shorter id with
- * zeros and cuts a longer one. An absent id matches nothing.
- */
+/* The 20 bytes that perf.data keeps: a shorter id is padded with zeros, and a longer one cut. */
+struct build_id build_id_stored(const struct build_id *id);
+/* Whether both are the same id, of which either may have been stored. None matches nothing. */
 bool build_id_matches(const struct build_id *a, const struct build_id *b);

@@ -135,7 +135,7 @@ static void expect_sample(struct perfdata_reader *reader, uint32_t event, size_t
 	assert_same_bytes(a->stack, b->stack);
 }
 
-static struct perfdata_reader *open_reader(const struct fixture *f, perfdata_notice *notice,
+static struct perfdata_reader *open_reader(const struct fixture *f, notice_function *notice,
 					   void *context)
 {
 	struct perfdata_reader *reader = perfdata_reader_open(f->path, notice, context, NULL);
@@ -158,7 +158,8 @@ static void samples_of_every_size_are_read_back_equal(void **state)
 		}
 	assert_true(perfdata_writer_finish(f.writer, &f.err));
 
-	AUTO(perfdata_reader_freep) struct perfdata_reader *reader = open_reader(&f, NULL, NULL);
+	AUTO(perfdata_reader_freep)
+	struct perfdata_reader *reader = open_reader(&f, NULL, NULL);
 
 	for (uint32_t event = PLAIN; event <= WAKEUP; event++)
 		for (size_t i = 0; i < ARRAY_SIZE(sizes); i++) {
@@ -293,7 +294,8 @@ static void a_failed_write_keeps_what_was_written(void **state)
 	assert_false(finished);
 	assert_contains(f.err.text, "can read what was written");
 
-	AUTO(perfdata_reader_freep) struct perfdata_reader *reader = open_reader(&f, NULL, NULL);
+	AUTO(perfdata_reader_freep)
+	struct perfdata_reader *reader = open_reader(&f, NULL, NULL);
 
 	expect_description(perfdata_reader_info(reader));
 	assert_int_equal(read_all(&f, &f.err), 2);

@@ -7,6 +7,7 @@
 #include "client/lib/capture/perfd.h"
 #include "client/lib/capture/pump.h"
 #include "client/link/transport.h"
+#include "client/link/transport_options.h"
 #include "common/base/io.h"
 #include "common/base/names.h"
 #include "common/base/text.h"
@@ -40,18 +41,7 @@ struct perfd_capture {
 	struct error error;
 };
 
-#define WHERE(field) offsetof(struct transport_options, field)
-
-static const struct option_spec where_specs[] = {
-	{ "--device", "ADDR", option_string, WHERE(device) },
-	{ "--token-file", "FILE", option_string, WHERE(token_file) },
-	{ "--tls-ca", "FILE", option_string, WHERE(tls_ca) },
-	{ "--tls-fingerprint", "SHA256", option_string, WHERE(tls_fingerprint) },
-	{ "--sudo", NULL, option_flag, WHERE(sudo) },
-	{ 0 },
-};
-
-static const struct option_group where_groups[] = { { NULL, where_specs, 0 }, { 0 } };
+static const struct option_group where_groups[] = { { NULL, transport_option_specs, 0 }, { 0 } };
 
 const char *perfd_version(void)
 {
@@ -154,20 +144,14 @@ void perfd_capture_cancel(struct perfd_capture *capture)
 	capture->cancelled = true;
 }
 
-static const char *given_or(struct perfd_capture *capture, const char *given, const char *variable)
-{
-	const char *value = given ? given : getenv(variable);
-
-	return value && *value ? keep(capture, value) : NULL;
-}
-
 static bool complete_options(struct perfd_capture *capture)
 {
 	struct transport_options *where = &capture->where;
 	const struct target_options *target = &capture->options.target;
 
-	where->device = given_or(capture, where->device, "PERFD_DEVICE");
-	where->token_file = given_or(capture, where->token_file, "PERFD_TOKEN_FILE");
+	transport_options_complete(where);
+	where->device = keep(capture, where->device);
+	where->token_file = keep(capture, where->token_file);
 	where->app = target->app;
 	where->launch = target->launch;
 	where->activity = target->activity;
@@ -191,8 +175,8 @@ static char *absolute(const char *path)
 
 static bool make_scratch(struct perfd_capture *capture)
 {
-	const char *chosen = given_or(capture, NULL, "TMPDIR");
-	AUTO_FREE char *parent = absolute(chosen ? chosen : "/tmp");
+	const char *chosen = getenv("TMPDIR");
+	AUTO_FREE char *parent = absolute(chosen && *chosen ? chosen : "/tmp");
 	AUTO_FREE char *directory = xasprintf("%s/libperfd-XXXXXX", parent);
 
 	if (!mkdtemp(directory))
@@ -312,18 +296,6 @@ enum perfd_status perfd_capture_wait(struct perfd_capture *capture, int timeout_
 	return perfd_capture_stop(capture);
 }
 
-static bool copy_content(int from, int to)
-{
-	AUTO_FREE uint8_t *buffer = xmalloc(MIB);
-	ssize_t size;
-
-	while ((size = read_full(from, buffer, MIB)) > 0) {
-		if (!write_full(to, buffer, (size_t)size))
-			return false;
-	}
-	return size == 0;
-}
-
 static bool copy_file(const char *source, const char *path, struct error *err)
 {
 	AUTO_CLOSE int from = open(source, O_RDONLY | O_CLOEXEC);
@@ -336,7 +308,7 @@ static bool copy_file(const char *source, const char *path, struct error *err)
 
 	if (to < 0)
 		return error_errno(err, "cannot write %s", path);
-	if (copy_content(from, to) && close(take_fd(&to)) == 0 && rename(part, path) == 0)
+	if (copy_to_end(from, to) && close(take_fd(&to)) == 0 && rename(part, path) == 0)
 		return true;
 	error_format_errno(err, "cannot write %s", path);
 	unlink(part);

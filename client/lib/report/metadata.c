@@ -11,8 +11,6 @@
 #include "client/profile/source.h"
 #include "common/base/text.h"
 
-#define BUILD_ID_SHOWN 20
-
 static void add_name(struct bytes *out, const char *name)
 {
 	bytes_add(out, name, strlen(name) + 1);
@@ -108,6 +106,11 @@ void metadata_build_id(const struct profile *profile, const char *path, struct b
 {
 	const struct build_id *id = find_build_id(profile, path);
 
-	for (size_t i = 0; id && i < BUILD_ID_SHOWN; i++)
-		bytes_printf(out, "%s%02x", i ? "" : "0x", i < id->size ? id->bytes[i] : 0);
+	if (!id)
+		return;
+
+	struct build_id stored = build_id_stored(id);
+	char hex[BUILD_ID_TEXT_SIZE];
+
+	bytes_printf(out, "0x%s", build_id_format(&stored, hex));
 }

@@ -1,4 +1,4 @@
-#include "client/report/dump.h"
+#include "client/dump/dump.h"
 
 #include <inttypes.h>
 
