@@ -63,10 +63,16 @@ static bool line_up_list(struct dso *kernel)
 
 static bool read_given_list(struct dso *kernel)
 {
+	struct symbolizer *symbolizer = kernel->symbolizer;
 	struct kallsyms embedded = kernel->kernel->list;
+	const char *known_problem = kernel->kernel->list_problem;
 
 	kernel->kernel->list = (struct kallsyms){ 0 };
-	if (!read_list(kernel, kernel->symbolizer->kallsyms)) {
+	if (!read_list(kernel, symbolizer->kallsyms)) {
+		/* Another list may name everything, and then nothing else would tell. */
+		if (kernel->kernel->list_problem != known_problem)
+			notice_send(symbolizer->notice, symbolizer->notice_context,
+				    "--kallsyms: %s", kernel->kernel->list_problem);
 		kernel->kernel->list = embedded;
 		return false;
 	}

@@ -239,15 +239,14 @@ static char *download(struct dso *dso, enum debuginfod_file which, const struct 
 
 	if (!id->size || !debuginfod_is_wanted() || symbolizer->debuginfod.unreachable)
 		return NULL;
-	if (symbolizer->notice && !symbolizer->debuginfod.library)
-		symbolizer->notice(
-			symbolizer->notice_context,
+	if (!symbolizer->debuginfod.library)
+		notice_send(
+			symbolizer->notice, symbolizer->notice_context,
 			"asking debuginfod for missing files (unset DEBUGINFOD_URLS to go without)");
 	path = debuginfod_download(&symbolizer->debuginfod, which, id, &problem);
 	if (!path && problem.code != ENOENT) {
 		symbolizer->debuginfod.unreachable |= !symbolizer->debuginfod.client;
-		if (symbolizer->notice)
-			symbolizer->notice(symbolizer->notice_context, problem.text);
+		notice_send(symbolizer->notice, symbolizer->notice_context, "%s", problem.text);
 	}
 	return path;
 }

@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 
 from tests.harness import folded, perfc
-from tests.system.perfdata import BASE, BRANCHES, KERNEL, KERNEL_BASE, STRIDE, USER, USUAL, Profile
+from tests.system.perfdata import (BASE, BRANCHES, KERNEL, KERNEL_BASE, STRIDE, USER, USUAL,
+                                   Profile, padded)
 from tests.system.profiles import CORPUS, Java, needs_corpus
 
 MAPPING = """\
@@ -159,3 +160,32 @@ def test_a_pid_that_is_used_again_starts_afresh():
     profile.side(7, profile.pack("IIIIQ", 300, 1, 300, 1, profile.time + 1), time=profile.time + 1)
     profile.sample("main").write()
     assert folded() == {"app;main": 3, "unknown;unknown+0x400008": 1}
+
+
+def kernel_without_names():
+    profile = Profile()
+    profile.kernel()
+    profile.sample("main;k_one").sample("main;k_two")
+    del profile.names["[kernel.kallsyms]"]
+    return profile
+
+
+KALLSYMS = "ffffffff81000000 T first\nffffffff81000100 t second\n"
+
+
+def test_kallsyms_may_begin_with_a_byte_order_mark():
+    kernel_without_names().write()
+    Path("kallsyms").write_text(KALLSYMS, encoding="utf-8-sig")
+    assert set(folded("--kallsyms", "kallsyms")) == {"app;main;first", "app;main;second"}
+
+
+@pytest.mark.parametrize("content", [b"", KALLSYMS.encode("utf-16")])
+def test_an_unusable_kallsyms_is_named_though_another_list_serves(content):
+    profile = kernel_without_names()
+    profile.add(32769, profile.pack("I", len(KALLSYMS)) + padded(KALLSYMS) + bytes(4))
+    profile.write()
+    Path("kallsyms").write_bytes(content)
+    done = perfc("export", "--format", "folded", "--kallsyms", "kallsyms")
+    assert "app;main;second" in done.stdout
+    assert done.stderr == ("perfc: --kallsyms: not using kallsyms: it is not a copy of "
+                           "/proc/kallsyms\n")
