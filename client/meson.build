@@ -142,6 +142,7 @@ client_sources = files(
   'profile/proto_file.c',
   'profile/proto_source.c',
   'profile/replay.c',
+  'profile/samples.c',
   'profile/stack_rules.c',
   'profile/tables.c',
   'profile/when.c',

@@ -1,0 +1,222 @@
+/* profile_next(): merges the inputs by time, measures stretches off the CPU, and filters. */
+#include "client/profile/state.h"
+
+static bool load_item(struct profile *profile, struct lane *lane)
+{
+	struct source_item *item = &lane->item;
+
+	if (!lane->source->next(lane->source, item, &profile->error)) {
+		profile->failed = true;
+		return false;
+	}
+	lane->loaded = item->kind != ITEM_END || !lane->source->is_live;
+	if (item->kind == ITEM_SAMPLE) {
+		stack_rules_apply(profile->rules, lane->source->java_is_settled, &item->frames);
+		item->sample.stack = item->frames.items;
+		item->sample.depth = item->frames.count;
+	}
+	return true;
+}
+
+/* Uses the loaded item up, and leaves in `ready` the samples that it completes. */
+static void follow_item(struct lane *lane, bool measures_off_cpu)
+{
+	const struct source_item *item = &lane->item;
+	const struct profile_sample *sample = &item->sample;
+	uint32_t tid = sample->thread->tid;
+
+	lane->loaded = false;
+	if (!measures_off_cpu) {
+		lane->ready[1] = item->kind == ITEM_SAMPLE ? sample : NULL;
+	} else if (item->kind == ITEM_SWITCH) {
+		if (sample->state == CPU_ON)
+			lane->ready[0] = off_cpu_end(&lane->off_cpu, tid, sample->time);
+		else if (sample->state == CPU_OFF_RUNNABLE)
+			off_cpu_mark_preempted(&lane->off_cpu, tid, sample->time);
+	} else if (sample->event->role == EVENT_WAKEUP) {
+		off_cpu_mark_woken(&lane->off_cpu, item->woken_tid, sample, item->in_interrupt);
+	} else {
+		lane->ready[0] = off_cpu_end(&lane->off_cpu, tid, sample->time);
+		if (sample->event->role == EVENT_OFF_CPU)
+			off_cpu_begin(&lane->off_cpu, sample);
+		else
+			lane->ready[1] = sample;
+	}
+}
+
+static const struct profile_sample *take_ready(struct lane *lane)
+{
+	return lane->ready[0] ? TAKE(lane->ready[0]) : TAKE(lane->ready[1]);
+}
+
+/* Whether a thread was idle is known only at the end, so this reads each input once more. */
+static void find_idle_threads(struct profile *profile)
+{
+	profile->knows_idle = true;
+	VEC_FOR_EACH (each, &profile->lanes) {
+		struct lane *lane = *each;
+
+		while (load_item(profile, lane) && lane->item.kind != ITEM_END) {
+			follow_item(lane, true);
+			for (const struct profile_sample *sample; (sample = take_ready(lane));)
+				idle_threads_add(&lane->idle, sample);
+		}
+		lane->loaded = false;
+		off_cpu_deinit(&lane->off_cpu);
+		lane->source->rewind(lane->source);
+	}
+}
+
+static uint64_t item_time(const struct lane *lane)
+{
+	return lane->item.sample.time + lane->shift;
+}
+
+/* NULL at the end, and on failure. */
+static struct lane *earliest_lane(struct profile *profile)
+{
+	struct lane *earliest = NULL;
+
+	VEC_FOR_EACH (each, &profile->lanes) {
+		struct lane *lane = *each;
+
+		if (profile->failed || (!lane->loaded && !load_item(profile, lane)))
+			return NULL;
+		if (lane->item.kind != ITEM_END &&
+		    (!earliest || item_time(lane) < item_time(earliest)))
+			earliest = lane;
+	}
+	return earliest;
+}
+
+static const struct profile_thread *shown_thread(struct profile *profile,
+						 const struct profile_thread *thread)
+{
+	return filter_shown_thread(profile->filter, &profile->context.tables, thread);
+}
+
+static bool keeps_place(struct profile *profile, const struct lane *lane,
+			const struct profile_sample *sample, uint64_t input_time)
+{
+	return filter_keeps_place(profile->filter, sample, input_time) &&
+	       !(profile->excludes_idle && idle_threads_has(&lane->idle, sample->thread->tid));
+}
+
+static void tell_of_switch(struct profile *profile, const struct lane *lane)
+{
+	const struct profile_needs *needs = &profile->context.needs;
+	const struct profile_sample *change = &lane->item.sample;
+	struct profile_sample moment = { .thread = change->thread,
+					 .time = item_time(lane),
+					 .cpu = change->cpu };
+
+	if (filter_clip_to_window(profile->filter, profile->info.wall_offset, &moment) &&
+	    keeps_place(profile, lane, &moment, change->time))
+		needs->context_switch(
+			needs->context,
+			&(struct profile_switch){ shown_thread(profile, moment.thread), moment.time,
+						  moment.cpu, change->state });
+}
+
+static bool mode_keeps(enum off_cpu_mode mode, const struct profile_sample *sample)
+{
+	return mode != (sample->state == CPU_ON ? OFF_CPU_OFF_ONLY : OFF_CPU_ON_ONLY);
+}
+
+static bool window_keeps(struct profile *profile, struct profile_sample *sample)
+{
+	uint64_t wall = sample->time + (uint64_t)profile->info.wall_offset;
+
+	if (filter_clip_to_window(profile->filter, profile->info.wall_offset, sample)) {
+		profile->window_had_sample = true;
+		return true;
+	}
+	profile->first_wall = MIN(profile->first_wall, wall);
+	profile->last_wall = MAX(profile->last_wall, wall);
+	return false;
+}
+
+static void count_sample(struct profile *profile, const struct profile_sample *sample)
+{
+	struct profile_info *info = &profile->info;
+	const struct profile_function *leaf = sample_function(sample, 0);
+	uint64_t end = sample->time + (sample->state == CPU_ON ? 0 : sample->period);
+
+	info->first_time = info->samples++ ? MIN(info->first_time, sample->time) : sample->time;
+	info->last_time = MAX(info->last_time, end);
+	info->stack_ends[sample->stack_end]++;
+	for (size_t level = 0; !info->has_callers && level + 1 < sample->depth; level++)
+		info->has_callers = !sample->stack[level].frame->inlined;
+	if (leaf->named)
+		return;
+	if (leaf->file->id >= profile->unnamed_samples.count)
+		vec_resize(&profile->unnamed_samples, (size_t)leaf->file->id + 1);
+	profile->unnamed_samples.items[leaf->file->id]++;
+}
+
+/* Makes profile->sample of a lane's sample, unless the mode or a filter leaves it out. */
+static bool present(struct profile *profile, const struct lane *lane,
+		    const struct profile_sample *ready)
+{
+	struct profile_sample *sample = &profile->sample;
+
+	*sample = *ready;
+	sample->time += lane->shift;
+	if (!window_keeps(profile, sample) || !mode_keeps(profile->info.off_cpu_mode, sample) ||
+	    !sample->depth || !keeps_place(profile, lane, sample, ready->time) ||
+	    !filter_keeps_stack(profile->filter, sample)) {
+		profile->info.samples_filtered++;
+		return false;
+	}
+	sample->thread = shown_thread(profile, sample->thread);
+	if (sample->state != CPU_ON && profile->info.off_cpu_mode == OFF_CPU_MIXED)
+		sample->event = lane->source->on_cpu_event;
+	if (sample->waker) {
+		profile->waker = *sample->waker;
+		profile->waker.thread = shown_thread(profile, profile->waker.thread);
+		profile->waker.time += lane->shift;
+		sample->waker = &profile->waker;
+	}
+	count_sample(profile, sample);
+	return true;
+}
+
+static void sum_losses(struct profile *profile)
+{
+	profile->info.samples_lost = 0;
+	VEC_FOR_EACH (lane, &profile->lanes) {
+		profile->info.samples_lost += (*lane)->source->info.samples_lost;
+		profile->info.truncated |= (*lane)->source->info.truncated;
+	}
+}
+
+const struct profile_sample *profile_next(struct profile *profile)
+{
+	if (UNLIKELY(profile->excludes_idle && !profile->knows_idle))
+		find_idle_threads(profile);
+	for (;;) {
+		struct lane *lane = profile->current;
+
+		for (const struct profile_sample *ready; lane && (ready = take_ready(lane));)
+			if (present(profile, lane, ready))
+				return &profile->sample;
+		lane = profile->current = earliest_lane(profile);
+		if (!lane) {
+			sum_losses(profile);
+			return NULL;
+		}
+		if (lane->item.kind == ITEM_SWITCH && profile->context.needs.context_switch)
+			tell_of_switch(profile, lane);
+		follow_item(lane, profile->info.off_cpu_mode != OFF_CPU_DEFAULT);
+	}
+}
+
+bool profile_finish(struct profile *profile, struct error *err)
+{
+	if (profile->failed)
+		return error_code(err, profile->error.code, "%s", profile->error.text);
+	if (filter_has_window(profile->filter) && !profile->window_had_sample)
+		return filter_fail_empty_window(profile->filter, profile->first_wall,
+						profile->last_wall, err);
+	return filter_check_result(profile->info.samples, profile->info.samples_filtered, err);
+}

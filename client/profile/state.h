@@ -1,0 +1,43 @@
+/* What profile.c, which opens a profile, shares with samples.c, which goes through it. */
+#pragma once
+
+#include "client/profile/filter.h"
+#include "client/profile/idle_threads.h"
+#include "client/profile/off_cpu.h"
+#include "client/profile/source.h"
+#include "client/profile/stack_rules.h"
+
+/* One input, and what must be kept apart from the others'. */
+struct lane {
+	struct sample_source *source;
+	struct source_item item;
+	bool loaded; /* `item` has not been used yet. */
+	uint64_t shift; /* From its clock to the profile's. */
+	struct off_cpu_tracker off_cpu;
+	struct idle_threads idle;
+	/* An item gives at most an ended stretch and itself. */
+	const struct profile_sample *ready[2];
+};
+
+struct profile {
+	struct source_context context;
+	VEC(struct lane *) lanes;
+	struct stack_rules *rules;
+	struct filter *filter;
+	enum off_cpu_mode chosen_mode;
+	bool excludes_idle;
+	bool knows_idle;
+
+	struct lane *current;
+	struct profile_sample sample;
+	struct profile_waker waker;
+	bool failed;
+	struct error error;
+
+	struct profile_info info;
+	bool window_had_sample;
+	uint64_t first_wall; /* Of the samples outside the window. */
+	uint64_t last_wall;
+	VEC(uint64_t) unnamed_samples; /* By file id. */
+	VEC(struct unnamed_file) unnamed_files;
+};
