@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <locale.h>
 #include <strings.h>
 
 #include "common/base/clock.h"
@@ -104,9 +105,23 @@ static const char *parse_leading_double(const char *text, double *value)
 
 	if (!isdigit((unsigned char)*text) && *text != '.')
 		return NULL;
+
+	/* The program that loaded one of our libraries may have a locale with a decimal comma. */
+	locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+
+	if (!plain)
+		abort();
+
+	locale_t before = uselocale(plain);
+
 	errno = 0;
 	*value = strtod(text, &end);
-	return errno || end == text ? NULL : end;
+
+	bool parsed = !errno && end != text;
+
+	uselocale(before);
+	freelocale(plain);
+	return parsed ? end : NULL;
 }
 
 bool parse_double(const char *text, double *value)

@@ -61,6 +61,23 @@ def test_functions_without_samples_are_found_under_the_captures_symdir(python):
             perfd.open(done.path).share("never_called")""")
 
 
+def test_numbers_are_read_alike_in_a_locale_with_a_decimal_comma(python):
+    Path("definition").write_text(
+        'LC_NUMERIC\ndecimal_point ","\nthousands_sep ""\ngrouping -1\nEND LC_NUMERIC\n')
+    Path("ascii").write_text("<code_set_name> ANSI_X3.4-1968\n<escape_char> /\nCHARMAP\n" + "".join(
+        f"<U{code:04X}> /x{code:02x}\n" for code in range(128)) + "END CHARMAP\n")
+    # It exits with 1 for the categories that are left out.
+    run("localedef", "-c", "-f", "./ascii", "-i", "./definition", "./comma", code=1)
+    python("""
+        import locale
+        os.environ["LOCPATH"] = os.getcwd()
+        locale.setlocale(locale.LC_NUMERIC, "comma")
+        perfd.Capture(duration=0.5)
+        assert locale.str(0.5) == "0,5"
+        with pytest.raises(perfd.UsageError, match="not a duration"):
+            perfd.Capture(duration="0,5")""")
+
+
 def test_this_process_is_the_default_and_pauses_hold(python):
     python("""
         def spin():
