@@ -46,13 +46,6 @@ uint32_t trie_find(const struct trie *trie, uint32_t parent, uint32_t tag, uint6
 	return trie->capacity ? *find_slot(trie, (struct trie_node){ parent, tag, value }) : 0;
 }
 
-void trie_clear(struct trie *trie)
-{
-	trie->nodes.count = 0;
-	if (trie->slots)
-		memset(trie->slots, 0, trie->capacity * sizeof *trie->slots);
-}
-
 void trie_deinit(struct trie *trie)
 {
 	vec_deinit(&trie->nodes);

@@ -25,8 +25,6 @@ struct trie {
 uint32_t trie_add(struct trie *trie, uint32_t parent, uint32_t tag, uint64_t value);
 /* Returns 0 if absent. */
 uint32_t trie_find(const struct trie *trie, uint32_t parent, uint32_t tag, uint64_t value);
-/* Forgets the nodes and keeps the memory. */
-void trie_clear(struct trie *trie);
 void trie_deinit(struct trie *trie);
 
 static inline uint32_t trie_count(const struct trie *trie)
