@@ -60,7 +60,7 @@ static const struct option_spec content_specs[] = {
 static const struct option_spec output_specs[] = {
 	{ "-o, --output", "FILE", option_string, OWN(output), "(default: standard output)" },
 	{ "--stdio, --no-children", NULL, option_ignored, 0,
-	  "as Linux perf takes them; they are the default" },
+	  "as Linux perf takes them, without effect: -g always implies --children" },
 	{ "-n, --sample-count", NULL, option_flag, OWN(report.sample_counts),
 	  "show each row's number of samples" },
 	{ "--print-event-count", NULL, option_flag, OWN(report.event_counts),

@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 
-#include "client/profile/filter.h"
 #include "client/profile/machine.h"
 #include "common/base/text.h"
 
@@ -215,17 +214,15 @@ bool dump_records(struct selection *selection, struct symbolizer *symbolizer, st
 {
 	const struct perfdata_info *info = perfdata_reader_info(selection_reader(selection));
 	struct dumper dumper = { info, machine_new(info, symbolizer, 0), &output->buffer };
+	struct selection_outcome outcome = { 0 };
 	struct perfdata_entry entry;
 	int result = 0;
 
-	while (output_drain(output) && (result = selection_next(selection, &entry, err)) > 0) {
+	while (output_drain(output) &&
+	       (result = selection_next(selection, &entry, &outcome, err)) > 0) {
 		machine_apply(dumper.machine, &entry);
 		dump_record(&dumper, &entry);
 	}
 	machine_free(dumper.machine);
-
-	struct selection_counts counts = selection_counts(selection);
-
-	return result > 0 ||
-	       (result == 0 && filter_check_result(counts.kept, counts.filtered, err));
+	return result > 0 || (result == 0 && selection_check_outcome(selection, &outcome, err));
 }

@@ -112,7 +112,8 @@ static bool set_window(struct filter *filter, const struct filter_options *optio
 	filter->until = UINT64_MAX;
 	if (options->since && !when_parse(options->since, now, &filter->since, err))
 		return error_prefix(err, "--since");
-	if (options->until && !when_parse(options->until, now, &filter->until, err))
+	if (options->until &&
+	    !when_parse_end(options->until, now, filter->since, &filter->until, err))
 		return error_prefix(err, "--until");
 
 	char since[WHEN_TEXT_SIZE], until[WHEN_TEXT_SIZE];

@@ -8,6 +8,8 @@
 
 /* The last second whose nanoseconds fit a signed 64-bit number, in the year 2262. */
 #define SECONDS_MAX (INT64_MAX / NS_PER_SECOND - 1)
+/* A longer window that has not yet ended is more likely two times in the wrong order. */
+#define OPEN_WINDOW_NS (NS_PER_SECOND * 12 * 3600)
 
 static bool take(const char **at, const char *any_of)
 {
@@ -150,6 +152,19 @@ bool when_parse(const char *text, uint64_t now, uint64_t *wall_ns, struct error 
 			 "'%s' is not a time: write 10m (ago), 14:05, 2025-03-01T14:05:30Z or "
 			 "seconds since the epoch",
 			 text);
+}
+
+bool when_parse_end(const char *text, uint64_t now, uint64_t start, uint64_t *wall_ns,
+		    struct error *err)
+{
+	uint64_t later;
+
+	if (!when_parse(text, now, wall_ns, err))
+		return false;
+	if (*wall_ns <= start && parse_time_of_day(text, start + OPEN_WINDOW_NS, &later) &&
+	    later > start)
+		*wall_ns = later;
+	return true;
 }
 
 const char *when_format(uint64_t wall_ns, char text[WHEN_TEXT_SIZE])

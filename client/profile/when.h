@@ -13,6 +13,9 @@
  *   1740837930[.5]             seconds since the epoch
  */
 bool when_parse(const char *text, uint64_t now, uint64_t *wall_ns, struct error *err);
+/* The same for the end of a window. At 14:30, one from 14:00 until 15:00 ends today. */
+bool when_parse_end(const char *text, uint64_t now, uint64_t start, uint64_t *wall_ns,
+		    struct error *err);
 
 #define WHEN_TEXT_SIZE 48
 

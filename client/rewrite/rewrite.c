@@ -1,4 +1,3 @@
-#include "client/profile/filter.h"
 #include "client/rewrite/state.h"
 
 static void lane_deinit(struct lane *lane)
@@ -76,10 +75,10 @@ static bool open_all(struct rewrite *rewrite, struct error *err)
 	return rewrite->writer;
 }
 
-static bool load_entry(struct lane *lane, struct error *err)
+static bool load_entry(struct lane *lane, struct selection_outcome *outcome, struct error *err)
 {
 	struct perfdata_entry *entry = &lane->entry;
-	int result = selection_next(lane->selection, entry, err);
+	int result = selection_next(lane->selection, entry, outcome, err);
 
 	lane->has_entry = result > 0;
 	if (!lane->has_entry)
@@ -102,24 +101,20 @@ static struct lane *earliest_lane(const struct rewrite *rewrite)
 
 static bool copy_records(struct rewrite *rewrite, struct rewrite_result *result, struct error *err)
 {
-	uint64_t kept = 0, filtered = 0;
+	struct selection_outcome outcome = { 0 };
 
 	VEC_FOR_EACH (lane, &rewrite->lanes)
-		if (!load_entry(lane, err))
+		if (!load_entry(lane, &outcome, err))
 			return false;
 	for (struct lane *lane; (lane = earliest_lane(rewrite));) {
 		result->samples += lane->entry.record.header.type == RECORD_SAMPLE;
 		if (lane->machine && rewrite_unwind(rewrite, lane))
 			result->unwound[lane->entry.stack_end]++;
-		if (!rewrite_record(rewrite, lane, err) || !load_entry(lane, err) ||
+		if (!rewrite_record(rewrite, lane, err) || !load_entry(lane, &outcome, err) ||
 		    (!lane->has_entry && !rewrite_end_lane(rewrite, lane, err)))
 			return false;
 	}
-	VEC_FOR_EACH (lane, &rewrite->lanes) {
-		kept += selection_counts(lane->selection).kept;
-		filtered += selection_counts(lane->selection).filtered;
-	}
-	return filter_check_result(kept, filtered, err);
+	return selection_check_outcome(rewrite->lanes.items->selection, &outcome, err);
 }
 
 bool rewrite_profiles(const struct rewrite_request *request, struct rewrite_result *result,

@@ -5,7 +5,6 @@
 
 struct selection {
 	struct perfdata_reader *reader;
-	struct selection_counts counts;
 
 	/* Only with filters. */
 	struct profile *profile; /* It has no inputs, and only keeps the names. */
@@ -88,9 +87,17 @@ struct perfdata_reader *selection_reader(const struct selection *selection)
 	return selection->reader;
 }
 
-/* Switches all stay: without one, the off-CPU stretch before it would never end. */
-static bool keeps(struct selection *selection, const struct perfdata_entry *entry)
+static void note_outside_window(struct selection_outcome *outcome, uint64_t wall)
 {
+	outcome->first_wall = outcome->outside_window++ ? MIN(outcome->first_wall, wall) : wall;
+	outcome->last_wall = MAX(outcome->last_wall, wall);
+}
+
+/* Switches all stay: without one, the off-CPU stretch before it would never end. */
+static bool keeps(struct selection *selection, const struct perfdata_entry *entry,
+		  struct selection_outcome *outcome)
+{
+	int64_t wall_offset = selection->source.info.wall_offset;
 	struct source_item *item = &selection->item;
 	struct profile_sample *sample = &item->sample;
 
@@ -99,41 +106,40 @@ static bool keeps(struct selection *selection, const struct perfdata_entry *entr
 	sample->stack = item->frames.items;
 	sample->depth = item->frames.count;
 	sample->state = CPU_ON; /* Its length is not known here, so its start decides. */
-	if (!filter_clip_to_window(selection->filter, selection->source.info.wall_offset, sample))
-		return false;
+
+	bool in_window = filter_clip_to_window(selection->filter, wall_offset, sample);
+
 	/* A wake-up describes the sleeper, whichever thread it was sampled in. */
-	return sample->event->role == EVENT_WAKEUP ||
-	       (filter_keeps_place(selection->filter, sample, sample->time) &&
-		filter_keeps_stack(selection->filter, sample));
+	if (sample->event->role == EVENT_WAKEUP)
+		return in_window;
+
+	bool kept = in_window && filter_keeps_place(selection->filter, sample, sample->time) &&
+		    filter_keeps_stack(selection->filter, sample);
+
+	if (!in_window)
+		note_outside_window(outcome, sample->time + (uint64_t)wall_offset);
+	++*(kept ? &outcome->kept : &outcome->filtered);
+	return kept;
 }
 
-/* Wake-ups are no samples of their own. */
-static void count(struct selection *selection, const struct perfdata_entry *entry, bool kept)
-{
-	const struct perfdata_info *info = perfdata_reader_info(selection->reader);
-
-	if (entry->record.header.type == RECORD_SAMPLE &&
-	    info->events.items[entry->event]->role != EVENT_WAKEUP)
-		++*(kept ? &selection->counts.kept : &selection->counts.filtered);
-}
-
-int selection_next(struct selection *selection, struct perfdata_entry *entry, struct error *err)
+int selection_next(struct selection *selection, struct perfdata_entry *entry,
+		   struct selection_outcome *outcome, struct error *err)
 {
 	int result;
 
-	while ((result = perfdata_reader_next(selection->reader, entry, err)) > 0) {
-		bool kept = !selection->filter || keeps(selection, entry);
-
-		count(selection, entry, kept);
-		if (kept)
-			break;
-	}
+	while ((result = perfdata_reader_next(selection->reader, entry, err)) > 0 &&
+	       selection->filter && !keeps(selection, entry, outcome))
+		continue;
 	return result;
 }
 
-struct selection_counts selection_counts(const struct selection *selection)
+bool selection_check_outcome(const struct selection *selection,
+			     const struct selection_outcome *outcome, struct error *err)
 {
-	return selection->counts;
+	if (!outcome->kept && outcome->filtered && outcome->filtered == outcome->outside_window)
+		return filter_fail_empty_window(selection->filter, outcome->first_wall,
+						outcome->last_wall, err);
+	return filter_check_result(outcome->kept, outcome->filtered, err);
 }
 
 void selection_restate_counters(struct selection *selection, struct perfdata_entry *entry)

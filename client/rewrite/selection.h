@@ -6,6 +6,15 @@
 
 struct selection;
 
+/* What the filters made of the samples of one or more selections. It starts zeroed. */
+struct selection_outcome {
+	uint64_t kept;
+	uint64_t filtered;
+	uint64_t outside_window; /* Among the filtered. */
+	uint64_t first_wall; /* Of those outside it. */
+	uint64_t last_wall;
+};
+
 /* Fails for the options that change samples, as opposed to choosing among them. */
 bool selection_check_options(const struct profile_options *options, struct error *err);
 
@@ -17,15 +26,12 @@ void selection_free(struct selection *selection);
 /* To read all the records, or features. Rewind it before selection_next(). */
 struct perfdata_reader *selection_reader(const struct selection *selection);
 
-/* As perfdata_reader_next(). */
-int selection_next(struct selection *selection, struct perfdata_entry *entry, struct error *err);
+/* As perfdata_reader_next(). Adds to `outcome`. */
+int selection_next(struct selection *selection, struct perfdata_entry *entry,
+		   struct selection_outcome *outcome, struct error *err);
 /* Once for each sample just given: takes what the filtered ones counted out of its counters. */
 void selection_restate_counters(struct selection *selection, struct perfdata_entry *entry);
 
-struct selection_counts {
-	uint64_t kept;
-	uint64_t filtered;
-};
-
-/* Of the samples so far, for filter_check_result(). */
-struct selection_counts selection_counts(const struct selection *selection);
+/* Fails if the filters, which are those of `selection`, left nothing. */
+bool selection_check_outcome(const struct selection *selection,
+			     const struct selection_outcome *outcome, struct error *err);

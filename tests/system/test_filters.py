@@ -204,3 +204,21 @@ def test_other_ways_to_select_nothing_fail_too(command, cause):
     profile.write()
     done = perfc(*command.split(), code=1)
     assert cause in done.stderr and done.stdout == ""
+
+
+@pytest.mark.parametrize("command", ["report", "dump", "merge perf.data perf.data -o out"])
+def test_an_empty_window_names_the_profiles_times_in_every_command(command, monkeypatch):
+    monkeypatch.setenv("TZ", "UTC")
+    crew().write()
+    said = perfc(*command.split(), "--since", EPOCH + 9, code=1).stderr
+    assert "from 2025-03-01T14:05:31.000+0000 to 2025-03-01T14:05:34.000+0000" in said
+
+
+def test_a_window_by_the_clock_may_still_be_open(monkeypatch):
+    monkeypatch.setenv("TZ", "UTC")
+    now = int(time.time())
+    crew().wall_clock((now - 60) * 10**9, 0).write()
+    earlier, recent, soon = (time.strftime("%H:%M", time.gmtime(now + seconds))
+                             for seconds in (-1200, -600, 1200))
+    assert kept("--since", recent, "--until", soon) == "1234"
+    assert "must be before" in perfc("report", "--since", recent, "--until", earlier, code=2).stderr
