@@ -36,7 +36,9 @@ func collect() {
 
 func statistics() {
 	var stats runtime.MemStats
-	runtime.ReadMemStats(&stats)
+	for i := 0; i < 4; i++ {
+		runtime.ReadMemStats(&stats)
+	}
 }
 
 func grow() {
