@@ -320,7 +320,9 @@ static const uint64_t *hash_prefixes(struct segment_writer *writer, uint64_t pat
 
 	uint64_t *prefix = writer->prefixes.items;
 
-	for (const struct unwind_frame *frame = frames + depth; frame-- > frames;) {
+	while (depth > 0) {
+		const struct unwind_frame *frame = &frames[--depth];
+
 		if (frame->mapping != mapping) {
 			mapping = frame->mapping;
 			place = mapping ? hash_pair(writer->seed, mapping->id) : writer->seed;

@@ -79,11 +79,13 @@ static void apply_fork(struct tracker *tracker, const struct record *record)
 
 static void apply_comm(struct tracker *tracker, const struct record *record)
 {
-	struct thread *thread = process_table_thread(&tracker->table, record->pid, record->tid);
+	bool is_exec = record->header.misc & MISC_COMM_EXEC;
+	/* An exec from another thread makes that one the main thread, and ends all the others. */
+	uint32_t tid = is_exec ? record->pid : record->tid;
+	struct thread *thread = process_table_thread(&tracker->table, record->pid, tid);
 	struct process_state *state = process_state(thread->process);
 
-	if (record->header.misc & MISC_COMM_EXEC) {
-		/* An exec from another thread makes that one the main thread. */
+	if (is_exec) {
 		thread_state(thread)->has_exited = false;
 		process_table_exec(&tracker->table, thread->process);
 		state->maps_known = state->is_in_exec = true;
@@ -92,7 +94,7 @@ static void apply_comm(struct tracker *tracker, const struct record *record)
 	}
 	thread_rename(thread, record->comm);
 	thread_note_renamed(thread);
-	if (record->tid == record->pid) {
+	if (tid == record->pid) {
 		state->facts_known = false;
 		state->renames++;
 		state->looks_since_rename = 0;
