@@ -10,6 +10,7 @@ program_sources = [
   'unit/test_base.c',
   'unit/test_demangle.c',
   'unit/test_elf.c',
+  'unit/test_file_round_trips.c',
   'unit/test_go_functions.c',
   'unit/test_jit.c',
   'unit/test_live.c',
@@ -18,12 +19,14 @@ program_sources = [
   'unit/test_privilege.c',
   'unit/test_records.c',
   'unit/test_spool.c',
+  'unit/test_stream_round_trips.c',
   'unit/test_symbol_cache.c',
   'unit/test_unwind.c',
   'unit/test_unwind_machines.c',
 ]
 
 support_sources = files(
+  'unit/dice.c',
   'unit/made_elf.c',
   'unit/made_stack.c',
   'unit/unit.c',
@@ -36,4 +39,6 @@ foreach source : program_sources
   test_programs += executable(fs.stem(source), source,
     link_with: support, dependencies: [cmocka, client, daemon], build_by_default: false)
 endforeach
+subdir('fuzz')
 alias_target('test-programs', test_programs)
+alias_target('threaded-programs', perfd, perfc, libperfd)

@@ -6,8 +6,12 @@
 extern int puts(const char *text);
 extern int getpid(void);
 
+#ifndef BALLAST
+#define BALLAST 300000
+#endif
+
 /* It moves the code far from where a debug-only file says that it lies. */
-__attribute__((used)) const char ballast[300000] = { 1 };
+__attribute__((used)) const char ballast[BALLAST] = { 1 };
 
 volatile int counter;
 int (*volatile pid_getter)(void);

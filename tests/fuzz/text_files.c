@@ -1,0 +1,77 @@
+/* The files that people write: the daemon's configuration, and what perfc filters and names by. */
+#include "client/profile/filter_file.h"
+#include "client/profile/proguard.h"
+#include "client/symbols/kallsyms.h"
+#include "daemon/settings.h"
+#include "tests/fuzz/fuzz.h"
+
+static void run_configuration(struct cursor input, size_t way)
+{
+	AUTO(settings_deinit) struct settings settings = { 0 };
+	struct error err = { 0 };
+
+	fuzz_write("perfd.conf", input);
+	if (!settings_parse(&settings, (char *[]){ "--config", "perfd.conf", NULL }, &err))
+		REQUIRE(strstr(err.text, "perfd.conf"));
+	VEC_FOR_EACH (capture, &settings.captures)
+		REQUIRE(declared_find(&settings.captures, (*capture)->name) == *capture);
+}
+
+const struct fuzz_target fuzz_configuration = { "configuration", 1, run_configuration };
+
+static void use_as_filter(const char *path)
+{
+	struct error err = { 0 };
+	struct filter_file *file = filter_file_read(path, &err);
+
+	if (!file) {
+		REQUIRE(strstr(err.text, path));
+		return;
+	}
+	REQUIRE(filter_file_clock(file));
+	for (unsigned bit = 0; bit < 64; bit++) {
+		bool kept = filter_file_keeps(file, 100, 100 + bit % 2, UINT64_C(1) << bit);
+
+		REQUIRE(kept || !filter_file_is_empty(file));
+	}
+	filter_file_free(file);
+}
+
+static void use_as_mapping(const char *path, struct cursor queries)
+{
+	AUTO(proguard_deinit) struct proguard proguard = { 0 };
+	AUTO(bytes_deinit) struct bytes text = { 0 };
+	struct error err = { 0 };
+	struct lines lines;
+	bool synthesized;
+
+	if (!proguard_add_file(&proguard, path, &err))
+		REQUIRE(strstr(err.text, path));
+	bytes_add(&text, queries.data, queries.size);
+	lines = lines_make(&text);
+	for (char *name; (name = lines_next(&lines));)
+		free(proguard_restore(&proguard, name, &synthesized));
+}
+
+static void use_as_kallsyms(struct cursor text)
+{
+	AUTO(kallsyms_deinit) struct kallsyms list = { 0 };
+
+	kallsyms_parse(&list, (const char *)text.data, text.size);
+	kallsyms_drop_transient(&list);
+	kallsyms_slide(&list, 0x200000);
+	symbol_table_settle(&list.table);
+}
+
+/* The input is a file, and then lines of names to look up in it. */
+static void run_report_files(struct cursor input, size_t way)
+{
+	struct cursor content = fuzz_next_part(&input);
+	const char *path = fuzz_write("file.txt", content);
+
+	use_as_filter(path);
+	use_as_mapping(path, fuzz_next_part(&input));
+	use_as_kallsyms(content);
+}
+
+const struct fuzz_target fuzz_report_files = { "report_files", 1, run_report_files };
