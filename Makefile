@@ -4,11 +4,18 @@ PYTHON ?= /usr/bin/python3
 MESON_OPTIONS ?=
 PYTEST_OPTIONS ?= -n 2
 BENCH_OPTIONS ?=
+FUZZ_SECONDS ?= 300
+FUZZ_TARGETS ?=
+
+# The sanitizers' runtimes fail at random where the kernel spreads mappings widely. Some containers
+# forbid turning that off.
+FIXED_LAYOUT = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 
 export PERFD_BUILD = $(abspath $(BUILD))
 export PYTHONDONTWRITEBYTECODE = 1
 
-.PHONY: all configure demo test test-programs test-sanitized lint format bench clean
+.PHONY: all configure demo test test-programs test-sanitized test-threads test-fuzz fuzzer fuzz
+.PHONY: lint format bench clean
 
 all: configure
 	@ninja -C $(BUILD)
@@ -26,11 +33,33 @@ test-programs: all
 
 test: test-programs
 	@.ci/install test
-	@$(PYTHON) -m pytest $(PYTEST_OPTIONS) tests/unit tests/system
+	@$(PYTHON) -m pytest $(PYTEST_OPTIONS) tests/unit tests/system tests/fuzz
 
 test-sanitized:
 	@$(MAKE) --no-print-directory test BUILD=$(BUILD)-sanitized \
 		MESON_OPTIONS='-Db_sanitize=address,undefined -Doptimization=1 -Dwerror=true'
+
+test-threads:
+	@$(MAKE) --no-print-directory configure BUILD=$(BUILD)-threads \
+		MESON_OPTIONS='-Db_sanitize=thread -Doptimization=1 -Ddebug=false -Dc_args=-g1'
+	@ninja -C $(BUILD)-threads threaded-programs
+	@.ci/install test
+	@PERFD_BUILD=$(PERFD_BUILD)-threads $(FIXED_LAYOUT) $(PYTHON) -m pytest $(PYTEST_OPTIONS) \
+		$$(sed 's/#.*//' tests/threaded.txt)
+
+fuzzer:
+	@.ci/install test fuzz
+	@CC="$$(command -v ccache) clang" $(MAKE) --no-print-directory configure BUILD=$(BUILD)-fuzz \
+		MESON_OPTIONS='-Db_sanitize=address,undefined -Db_lundef=false -Doptimization=1 \
+		-Ddebug=false -Dc_args="-fsanitize=fuzzer-no-link -fno-sanitize-recover=all -g1"'
+	@ninja -C $(BUILD)-fuzz tests/fuzz/fuzzer perfc
+
+fuzz: fuzzer
+	@PERFD_BUILD=$(PERFD_BUILD)-fuzz $(FIXED_LAYOUT) $(PYTHON) -m tests.fuzz \
+		--seconds $(FUZZ_SECONDS) $(FUZZ_TARGETS)
+
+test-fuzz: fuzzer
+	@PERFD_BUILD=$(PERFD_BUILD)-fuzz $(FIXED_LAYOUT) $(PYTHON) -m tests.fuzz $(FUZZ_TARGETS)
 
 lint: all
 	@.ci/install lint

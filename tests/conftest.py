@@ -29,7 +29,7 @@ def work(monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(path / "cache"))
     for name in "PERFD_DEVICE", "PERFD_TOKEN_FILE", "DEBUGINFOD_URLS":
         monkeypatch.delenv(name, raising=False)
-    for name in "ASAN_OPTIONS", "UBSAN_OPTIONS":
+    for name in "ASAN_OPTIONS", "TSAN_OPTIONS", "UBSAN_OPTIONS":
         monkeypatch.setenv(name, f"halt_on_error=1:exitcode=99:log_path={path}/sanitizer")
     yield path
     reports = [text for report in path.glob("sanitizer.*")

@@ -16,8 +16,10 @@ LIBRARY = BUILD / "client/lib/capture/libperfd.so"
 def user(work, monkeypatch):
     (work / "tmp").mkdir()
     monkeypatch.setenv("TMPDIR", str(work / "tmp"))
+    race_checked = b"__tsan_init" in LIBRARY.read_bytes()
     yield workload("library_user.c", str(LIBRARY), f"-Wl,-rpath,{LIBRARY.parent}",
-                   *(["-fsanitize=address,undefined"] if SANITIZED else []))
+                   *["-fsanitize=address,undefined"] * SANITIZED,
+                   *["-fsanitize=thread"] * race_checked)
     assert os.listdir(work / "tmp") == []
 
 
