@@ -15,6 +15,9 @@
 /* A mapped file that shrinks raises SIGBUS, which only perfc survives. Most are read instead. */
 #define READ_SIZE_MAX (128 * MIB)
 #define ARCHIVE_ENTRY_LIMIT (2048 * MIB)
+/* Real DWARF packs to about a quarter, and libdw unpacks all of it at once. */
+#define DWARF_ALLOWANCE (64 * MIB)
+#define DWARF_EXPANSION_MAX 64
 #define NESTING_MAX 256
 #define RANGES_MAX (1 << 24)
 #define OVERLAPS_MAX 16
@@ -23,6 +26,7 @@ struct dwarf_file {
 	Elf *elf;
 	Dwarf *dwarf;
 	struct bytes content; /* Of an archive's entry. */
+	bool unpacks_too_far;
 };
 
 struct range {
@@ -69,6 +73,22 @@ static bool strings_are_terminated(const struct dwarf_file *file, const struct b
 	return true;
 }
 
+static bool unpacks_too_far(const struct binary *binary)
+{
+	uint64_t left = DWARF_ALLOWANCE + binary->source.size * DWARF_EXPANSION_MAX;
+	size_t count;
+	const struct elf_section *sections = elf_file_sections(binary->elf, &count);
+
+	for (size_t i = 0; i < count; i++) {
+		uint64_t size = elf_file_unpacked_size(binary->elf, &binary->source, &sections[i]);
+
+		if (size > left)
+			return true;
+		left -= size;
+	}
+	return false;
+}
+
 static bool dwarf_file_open(struct dwarf_file *file, const struct binary *binary)
 {
 	const struct elf_source *source = &binary->source;
@@ -84,7 +104,9 @@ static bool dwarf_file_open(struct dwarf_file *file, const struct binary *binary
 		file->elf = elf_memory((char *)file->content.data, file->content.size);
 	if (!file->elf)
 		return false;
-	file->dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
+	file->unpacks_too_far = unpacks_too_far(binary);
+	if (!file->unpacks_too_far)
+		file->dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
 	usable = file->dwarf && strings_are_terminated(file, binary);
 	/* A profile can have more files than a process may have descriptors. */
 	elf_cntl(file->elf, ELF_C_FDDONE);
@@ -214,10 +236,11 @@ static const char *build_index(struct dso *dso, struct source_index *index)
 	if (!dso_can_link(dso))
 		return dso_why_unnamed(dso);
 	if (!dwarf_file_open(&index->file, &binary))
-		return symbolizer_text(
-			dso->symbolizer,
-			"the debug information in %s is damaged, or of a kind that libdw cannot read",
-			binary.path);
+		return symbolizer_text(dso->symbolizer, "the debug information in %s %s",
+				       binary.path,
+				       index->file.unpacks_too_far ?
+					       "unpacks to more than any compiler's does" :
+					       "is damaged, or of a kind that libdw cannot read");
 	index->directory = directory_of(dso->symbolizer, binary.path);
 	problem = open_shared_file(dso, index);
 	if (problem)

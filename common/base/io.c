@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define NO_OFFSET UINT64_MAX
@@ -69,10 +70,26 @@ bool pwrite_full(int fd, const void *data, size_t size, uint64_t offset)
 	return write_at(fd, data, size, offset);
 }
 
+static bool is_known_to_exceed(int fd, size_t limit)
+{
+	struct stat status;
+
+	if (fstat(fd, &status) < 0 || !S_ISREG(status.st_mode) || (uint64_t)status.st_size <= limit)
+		return false;
+
+	off_t left = status.st_size - lseek(fd, 0, SEEK_CUR);
+
+	return left > 0 && (uint64_t)left > limit;
+}
+
 bool read_to_end(int fd, size_t limit, struct bytes *out)
 {
 	size_t start = out->size;
 
+	if (is_known_to_exceed(fd, limit)) {
+		errno = EFBIG;
+		return false;
+	}
 	for (size_t chunk = 4 * KIB;; chunk = MIN(chunk * 2, MIB)) {
 		ssize_t n = read_full(fd, bytes_extend(out, chunk), chunk);
 

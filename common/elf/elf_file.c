@@ -58,6 +58,67 @@ static bool read_segments(struct elf_file *elf, const struct elf_source *source,
 	return true;
 }
 
+/* What comes before a section's compressed bytes. */
+struct packing {
+	uint32_t method;
+	uint64_t size;
+};
+
+static bool is_packed(const struct elf_section *section)
+{
+	return (section->flags & SECTION_COMPRESSED) || text_after(section->name, ".zdebug_");
+}
+
+static bool read_packing(const struct elf_file *elf, const struct elf_section *section,
+			 struct cursor *c, struct packing *packing, struct error *err)
+{
+	size_t word = elf->header.is_64 ? 8 : 4;
+	char magic[4];
+
+	if (section->flags & SECTION_COMPRESSED)
+		return (cursor_u32(c, &packing->method) && cursor_skip(c, word - 4) &&
+			cursor_uint(c, word, &packing->size) && cursor_skip(c, word)) ||
+		       error_set(err, "its compression header is cut short");
+
+	/* The older form: "ZLIB" and a big-endian size. */
+	c->swap = true;
+	packing->method = COMPRESSED_ZLIB;
+	return (cursor_copy(c, magic, sizeof magic) && memcmp(magic, "ZLIB", sizeof magic) == 0 &&
+		cursor_u64(c, &packing->size)) ||
+	       error_set(err, "it has no ZLIB header");
+}
+
+static bool unpack_section(const struct elf_file *elf, const struct elf_section *section,
+			   struct cursor c, size_t limit, struct bytes *out, struct error *err)
+{
+	struct packing packing;
+
+	if (!read_packing(elf, section, &c, &packing, err))
+		return false;
+	if (packing.method == COMPRESSED_ZLIB)
+		return decompress_zlib(c, packing.size, limit, out, err);
+	if (packing.method == COMPRESSED_ZSTD)
+		return decompress_zstd(c, packing.size, limit, out, err);
+	return error_set(err, "unknown compression method %u", packing.method);
+}
+
+uint64_t elf_file_unpacked_size(const struct elf_file *elf, const struct elf_source *source,
+				const struct elf_section *section)
+{
+	enum { PACKING_SIZE = 24 };
+	AUTO(bytes_deinit) struct bytes start = { 0 };
+	struct packing packing;
+
+	if (!is_packed(section) ||
+	    !elf_source_load(source, section->file_offset, MIN(section->size, PACKING_SIZE),
+			     PACKING_SIZE, &start, NULL))
+		return 0;
+
+	struct cursor c = elf_file_cursor(elf, &start);
+
+	return read_packing(elf, section, &c, &packing, NULL) ? packing.size : 0;
+}
+
 static bool read_section_table(struct elf_file *elf, const struct elf_source *source,
 			       uint64_t count)
 {
@@ -241,54 +302,20 @@ bool elf_file_read_at(const struct elf_file *elf, const struct elf_source *sourc
 			       size, err);
 }
 
-static bool unpack_section(const struct elf_file *elf, struct cursor c, size_t limit,
-			   struct bytes *out, struct error *err)
-{
-	size_t word = elf->header.is_64 ? 8 : 4;
-	uint32_t method;
-	uint64_t size;
-
-	if (!cursor_u32(&c, &method) || !cursor_skip(&c, word - 4) ||
-	    !cursor_uint(&c, word, &size) || !cursor_skip(&c, word))
-		return error_set(err, "its compression header is cut short");
-	if (method == COMPRESSED_ZLIB)
-		return decompress_zlib(c, size, limit, out, err);
-	if (method == COMPRESSED_ZSTD)
-		return decompress_zstd(c, size, limit, out, err);
-	return error_set(err, "unknown compression method %u", method);
-}
-
-/* The older form: "ZLIB" and a big-endian size. */
-static bool unpack_zdebug(struct cursor c, size_t limit, struct bytes *out, struct error *err)
-{
-	char magic[4];
-	uint64_t size;
-
-	c.swap = true;
-	if (!cursor_copy(&c, magic, sizeof magic) || memcmp(magic, "ZLIB", sizeof magic) != 0 ||
-	    !cursor_u64(&c, &size))
-		return error_set(err, "it has no ZLIB header");
-	return decompress_zlib(c, size, limit, out, err);
-}
-
 static bool read_section(const struct elf_file *elf, const struct elf_source *source,
 			 const struct elf_section *section, size_t limit, struct bytes *out,
 			 struct error *err)
 {
-	bool flagged = section->flags & SECTION_COMPRESSED;
 	AUTO(bytes_deinit) struct bytes packed = { 0 };
 
 	out->size = 0;
 	if (section->type == SECTION_NOBITS)
 		return error_code(err, ENOENT, "its bytes are not in this file");
-	if (!flagged && !text_after(section->name, ".zdebug_"))
+	if (!is_packed(section))
 		return elf_source_load(source, section->file_offset, section->size, limit, out,
 				       err);
-	if (!elf_source_load(source, section->file_offset, section->size, limit, &packed, err))
-		return false;
-	if (flagged)
-		return unpack_section(elf, elf_file_cursor(elf, &packed), limit, out, err);
-	return unpack_zdebug(bytes_cursor(&packed), limit, out, err);
+	return elf_source_load(source, section->file_offset, section->size, limit, &packed, err) &&
+	       unpack_section(elf, section, elf_file_cursor(elf, &packed), limit, out, err);
 }
 
 bool elf_file_read_section(const struct elf_file *elf, const struct elf_source *source,

@@ -58,5 +58,8 @@ bool elf_file_read_at(const struct elf_file *elf, const struct elf_source *sourc
 bool elf_file_read_section(const struct elf_file *elf, const struct elf_source *source,
 			   const struct elf_section *section, size_t limit, struct bytes *out,
 			   struct error *err);
+/* What a compressed section says that it unpacks to; 0 for any other. */
+uint64_t elf_file_unpacked_size(const struct elf_file *elf, const struct elf_source *source,
+				const struct elf_section *section);
 /* A cursor in the file's byte order. */
 struct cursor elf_file_cursor(const struct elf_file *elf, const struct bytes *content);
