@@ -19,6 +19,8 @@
 #define UNSENT_BYTES_MAX (16 * WIRE_REQUEST_MAX)
 #define TOKEN_FILE_MAX (4 * KIB)
 
+_Static_assert(READ_SIZE >= TRANSPORT_READ_MIN, "poll() would miss what a read leaves");
+
 struct link {
 	struct transport_options where;
 	struct transport *transport;
@@ -267,14 +269,23 @@ static bool needs_token(const struct transport_options *where)
 	       (text_after(where->device, "tcp:") || text_after(where->device, "tls:"));
 }
 
-static bool read_token(const struct transport_options *where, struct bytes *token,
-		       struct error *err)
+/* Returns a part of `content`, or "" if no token is to be sent; NULL on failure. */
+static const char *read_token(const struct transport_options *where, struct bytes *content,
+			      struct error *err)
 {
 	if (!needs_token(where) || !where->token_file)
-		return true;
-	if (!read_file(where->token_file, TOKEN_FILE_MAX, token, err))
-		return error_prefix(err, "the token file");
-	return true;
+		return "";
+	if (!read_file(where->token_file, TOKEN_FILE_MAX, content, err)) {
+		error_format_prefix(err, "the token file");
+		return NULL;
+	}
+
+	const char *token = text_trim(lines_make(content).rest);
+
+	if (*token)
+		return token;
+	error_format(err, EINVAL, "the token file %s is empty", where->token_file);
+	return NULL;
 }
 
 static bool explain_failed_hello(const struct transport_options *where, struct error *err)
@@ -337,13 +348,14 @@ static bool describe(struct link *link, struct error *err)
 
 struct link *link_open(const struct transport_options *where, struct error *err)
 {
-	AUTO(bytes_deinit) struct bytes token = { 0 };
+	AUTO(bytes_deinit) struct bytes token_file = { 0 };
 	AUTO(link_close_indirect) struct link *link = NEW(struct link);
+	const char *token = read_token(where, &token_file, err);
 
 	link->where = *where;
 	link->decoder.limit = WIRE_REPLY_MAX;
-	if (!read_token(where, &token, err) || !(link->transport = transport_open(where, err)) ||
-	    !say_hello(link, text_trim(lines_make(&token).rest), err) || !describe(link, err))
+	if (!token || !(link->transport = transport_open(where, err)) ||
+	    !say_hello(link, token, err) || !describe(link, err))
 		return NULL;
 	return TAKE(link);
 }

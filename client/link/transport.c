@@ -164,7 +164,8 @@ int transport_fd(const struct transport *transport)
 	return transport->fd;
 }
 
-bool transport_explain_child(struct transport *transport, struct error *err)
+/* Waits for the child, whose stream is over, and says why it ended. Returns false. */
+static bool explain_child(struct transport *transport, struct error *err)
 {
 	child_reap(&transport->child, EXIT_PATIENCE_NS);
 	/* A write may meet the end first, and the read after it must still say why. */
@@ -203,7 +204,7 @@ static bool read_line(struct transport *transport, struct bytes *line, size_t *b
 				return false;
 		}
 		if (size <= 0)
-			return transport_explain_child(transport, err);
+			return explain_child(transport, err);
 		bytes_u8(line, byte);
 		if (byte == '\n')
 			return true;
@@ -234,7 +235,7 @@ static ssize_t wait_or_end(struct transport *transport, int code, struct error *
 	if (code == EAGAIN || code == EINTR)
 		return 0;
 	if (transport->child_name)
-		transport_explain_child(transport, err);
+		explain_child(transport, err);
 	else if (!transport->heard && text_after(device, "tcp:"))
 		error_format(err, EPIPE,
 			     "%s closed the connection without a word: if that port is forwarded, "

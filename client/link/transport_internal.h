@@ -19,8 +19,6 @@ struct transport {
 
 PRINTF_LIKE(2, 3)
 void transport_notice(const struct transport_options *options, const char *format, ...);
-/* Waits for the child, whose stream is over, and says why it ended. Returns false. */
-bool transport_explain_child(struct transport *transport, struct error *err);
 /*
  * Reads the child's stream up to a line that starts with SETUP_MARK, and no further. Returns the
  * rest of that line, or NULL. Other lines are what a login script printed. Free the result.

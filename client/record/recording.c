@@ -78,7 +78,7 @@ static bool add_tracepoint(struct recording *recording, const char *event, struc
 
 static bool add_tracepoints(struct recording *recording, struct error *err)
 {
-	const Perfd__Device *device = recording_device(recording);
+	const Perfd__Device *device = link_device(recording->capture.link);
 	bool is_32_bit =
 		device->arch == PERFD__ARCH__ARCH_X86 || device->arch == PERFD__ARCH__ARCH_ARM;
 
@@ -175,7 +175,7 @@ static void tell_of_lowered_rates(const struct live_capture *capture,
 static bool take_head(struct recording *recording, const Perfd__SegmentHead *head,
 		      struct error *err)
 {
-	size_t online = recording_device(recording)->n_online_cpus;
+	size_t online = link_device(recording->capture.link)->n_online_cpus;
 
 	if (!transcriber_head(&recording->transcriber, head, err))
 		return false;
@@ -376,11 +376,6 @@ enum recording_outcome recording_finish(struct recording *recording, struct erro
 const struct recording_summary *recording_summary(const struct recording *recording)
 {
 	return &recording->summary;
-}
-
-const Perfd__Device *recording_device(const struct recording *recording)
-{
-	return link_device(recording->capture.link);
 }
 
 void recording_free(struct recording *recording)

@@ -58,7 +58,6 @@ enum recording_outcome recording_finish(struct recording *recording, struct erro
 bool recording_is_fetching(const struct recording *recording);
 /* Both are valid until recording_free(). */
 const struct recording_summary *recording_summary(const struct recording *recording);
-const Perfd__Device *recording_device(const struct recording *recording);
 
 /*
  * Takes NULL. Ends a command that it started and that still runs.

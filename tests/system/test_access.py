@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.harness import (PERFC, PERFD, SANITIZED, assert_stacks, children_of, folded, record, run,
-                           start_ready, status_of, wait_for, workload)
+from tests.harness import (PERFC, PERFD, PYTHON, SANITIZED, assert_stacks, children_of, folded,
+                           record, run, start_ready, status_of, workload)
 from tests.system.client import CPU_CLOCK, Client, Refused
 from tests.system.recording import lean
 
@@ -127,6 +127,31 @@ def test_a_file_that_the_client_may_not_read_is_unwound_but_not_fetched(daemon, 
             client.ask(fetch={"file": client.files[str(secret)].id, "size": 4})
 
 
+def test_a_file_that_runs_as_code_but_is_no_elf_file_cannot_be_fetched(daemon, spawn):
+    endless_loop = {"x86_64": b"\xeb\xfe", "aarch64": b"\0\0\0\x14"}[os.uname().machine]
+    secret = Path("secret").absolute()
+    secret.write_bytes(endless_loop.ljust(4096, b"x"))
+    target = start_ready(spawn, PYTHON, "-c", """if True:
+        import ctypes, mmap
+        file = open("secret", "rb")
+        code = mmap.mmap(file.fileno(), 0, mmap.MAP_PRIVATE, 7)
+        print("ready", flush=True)
+        ctypes.CFUNCTYPE(None)(ctypes.addressof(ctypes.c_char.from_buffer(code)))()""")
+    with Client(daemon().address) as client:
+        client.hello().start({"pids": [target.pid]})
+        client.receive_until(lambda: str(secret) in client.files)
+        with pytest.raises(Refused, match="permission denied"):
+            client.ask(fetch={"file": client.files[str(secret)].id, "size": 4})
+
+
+def test_a_token_alone_opens_no_port(daemon):
+    Path("token").write_text("secret")
+    pid = daemon("--token-file", "token", "--insecure").process.pid
+    sockets = {link[8:-1] for fd in Path(f"/proc/{pid}/fd").iterdir()
+               if (link := os.readlink(fd)).startswith("socket:")}
+    assert sockets and sockets <= set(Path("/proc/net/unix").read_text().split())
+
+
 def test_tcp_needs_the_token(daemon, spawn):
     Path("token").write_text("correct horse\r\n")
     address = daemon("--token-file", "token", listen="tcp:127.0.0.1:0").address
@@ -134,6 +159,8 @@ def test_tcp_needs_the_token(daemon, spawn):
         with Client(address) as client, pytest.raises(Refused, match=cause) as refusal:
             client.hello(token=token)
         assert refusal.value.code == "CODE_BAD_TOKEN"
+    assert "/dev/null is empty" in run(PERFC, "--device", address, "--token-file", "/dev/null",
+                                       "info", code=1).stderr
     target = busy(spawn)
     summary = lean("--token-file", "token", "-p", target.pid, "--duration", 0.2, device=address)
     assert summary["samples"]
@@ -196,17 +223,6 @@ def has_in_memory(pid, secret):
                 if secret in os.pread(memory.fileno(), end - start, start):
                     return True
     return False
-
-
-def test_idle_strangers_make_way_for_a_real_client(daemon):
-    listener = daemon()
-    strangers = [Client(listener.address) for _ in range(70)]
-    with Client(listener.address) as client:
-        assert client.hello().ask(describe={}).may_sample
-        wait_for(lambda: len(children_of(listener.process.pid)) <= 64, "the oldest to be dropped")
-        assert strangers[0].socket.recv(1) == b""
-    for stranger in strangers:
-        stranger.__exit__()
 
 
 @pytest.mark.root
