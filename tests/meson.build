@@ -19,6 +19,7 @@ program_sources = [
   'unit/test_privilege.c',
   'unit/test_records.c',
   'unit/test_spool.c',
+  'unit/test_spool_privilege.c',
   'unit/test_stream_round_trips.c',
   'unit/test_symbol_cache.c',
   'unit/test_unwind.c',
@@ -29,6 +30,7 @@ support_sources = files(
   'unit/dice.c',
   'unit/made_elf.c',
   'unit/made_stack.c',
+  'unit/mock_worker.c',
   'unit/unit.c',
 )
 

@@ -15,6 +15,8 @@ class CmockaCase(pytest.Item):
     def runtest(self):
         done = subprocess.run([BUILD / "tests" / self.path.stem, self.name], cwd=ROOT, text=True,
                               errors="replace", stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+        if not done.returncode and "[  SKIPPED ]" in done.stdout:
+            pytest.skip("needs root")
         if done.returncode or "[  PASSED  ] 1 test(s)" not in done.stdout:
             raise CaseFailed(done.stdout)
 

@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -11,144 +12,130 @@
 
 #include "common/base/io.h"
 #include "daemon/connection.h"
-#include "daemon/monitor/monitor.h"
-#include "daemon/worker/monitor_client.h"
 #include "daemon/worker/sandbox.h"
+#include "tests/unit/mock_worker.h"
 #include "tests/unit/unit.h"
 
-struct rig {
-	struct monitor_client client;
-	pid_t monitor;
-	pid_t target;
-	pid_t bystander;
-};
-
-static pid_t start_idler(void)
+static bool is_between(uint32_t call, enum monitor_call first, enum monitor_call last)
 {
-	pid_t parent = getpid(), pid = fork();
-
-	if (pid == 0) {
-		die_with_parent(parent);
-		pause();
-	}
-	return pid;
+	return call >= first && call <= last;
 }
 
-static int start_rig(void **state)
-{
-	static struct rig rig;
-	static struct settings settings = { .token = "secret", .stdio = true };
-	struct peer peer = { PEER_NEEDS_TOKEN };
-	struct channel monitor_end;
-	struct error err;
+enum stage { STRANGER, REFUSED, LET_IN, CAPTURING, DETACHED, DETACHED_CAPTURING, STAGES };
 
-	rig = (struct rig){ .client.turn = PTHREAD_MUTEX_INITIALIZER,
-			    .target = start_idler(),
-			    .bystander = start_idler() };
-	if (!channel_pair(&monitor_end, &rig.client.channel))
-		return -1;
-	rig.monitor = fork();
-	if (rig.monitor == 0) {
-		close(rig.client.channel.fd);
-		_exit(!monitor_run(monitor_end, &settings, &peer, getppid(), -1, &err));
-	}
-	close(monitor_end.fd);
-	*state = &rig;
-	return 0;
+/* As the groups in daemon/channel.h have it. */
+static bool is_in_order(enum stage stage, uint32_t call)
+{
+	bool is_capturing = stage == CAPTURING || stage == DETACHED_CAPTURING;
+
+	if (stage == STRANGER || stage == REFUSED)
+		return stage == STRANGER && call == CALL_AUTHENTICATE;
+	if (call == CALL_START)
+		return !is_capturing;
+	if (is_between(call, CALL_OPEN_RINGS, CALL_READ_SYSCALL))
+		return is_capturing;
+	if (is_between(call, CALL_SPOOL_LIST, CALL_SPOOL_OPEN))
+		return stage == LET_IN;
+	if (is_between(call, CALL_SPOOL_TAKE_DEFINITION, CALL_SPOOL_REPORT))
+		return stage == DETACHED ||
+		       (stage == DETACHED_CAPTURING && call == CALL_SPOOL_REPORT);
+	if (is_between(call, CALL_SPOOL_NEW_SEGMENT, CALL_COUNT - 1))
+		return stage == DETACHED_CAPTURING;
+	return is_between(call, CALL_DESCRIBE, CALL_OPEN_KERNEL_FILE);
 }
 
-static int stop_rig(void **state)
+static void reach(struct rig *rig, enum stage stage)
+{
+	if (stage >= DETACHED)
+		rig_run_detached(rig);
+	else
+		rig_connect(rig, PEER_NEEDS_TOKEN);
+	if (stage == REFUSED)
+		assert_int_equal(ask(rig, (struct monitor_request){ CALL_AUTHENTICATE }, NULL),
+				 ERROR_BAD_TOKEN);
+	if (stage == LET_IN || stage == CAPTURING)
+		log_in(rig);
+	if (stage == CAPTURING || stage == DETACHED_CAPTURING)
+		assert_int_equal(ask(rig, (struct monitor_request){ CALL_START }, spec_for(rig)),
+				 0);
+}
+
+static void every_call_out_of_order_is_the_last(void **state)
 {
 	struct rig *rig = *state;
 
-	close(rig->client.channel.fd);
-	kill(rig->target, SIGKILL);
-	kill(rig->bystander, SIGKILL);
-	while (wait(NULL) > 0)
-		continue;
-	return 0;
+	for (enum stage stage = 0; stage < STAGES; stage++) {
+		for (uint32_t call = 0; call <= CALL_COUNT; call++) {
+			if (is_in_order(stage, call))
+				continue;
+			reach(rig, stage);
+			assert_true(channel_send_request(&rig->client.channel,
+							 &(struct monitor_request){ call }));
+			assert_monitor_gives_up(rig, "out of order");
+		}
+	}
 }
 
-/* The code of the refusal, or 0. */
-static int ask(struct rig *rig, struct monitor_request request, const struct capture_spec *spec)
+static void a_malformed_message_is_the_last(void **state)
 {
-	struct error err;
-	MONITOR_ANSWER(answer);
+	static struct {
+		struct monitor_request request;
+		char more;
+	} message = { { CALL_DESCRIBE } };
+	const size_t sizes[] = { 1, offsetof(struct monitor_request, text), sizeof message };
+	struct rig *rig = *state;
+	const struct channel *channel = &rig->client.channel;
 
-	return monitor_call_with(&rig->client, &request, spec, spec ? sizeof *spec : 0, &answer,
-				 &err) ?
-		       0 :
-		       err.code;
+	for (size_t i = 0; i < ARRAY_SIZE(sizes); i++) {
+		reach(rig, LET_IN);
+		assert_true(channel_send(channel, &message, sizes[i], NULL));
+		assert_monitor_gives_up(rig, "malformed");
+	}
+	reach(rig, LET_IN);
+	assert_true(channel_send(channel, &message, sizeof message.request,
+				 &(struct descriptors){ 1, { STDIN_FILENO } }));
+	assert_monitor_gives_up(rig, "malformed");
+	reach(rig, LET_IN);
+	assert_true(channel_send_request(channel, &(struct monitor_request){ CALL_START }));
+	assert_true(channel_send(channel, &message, 100, NULL));
+	assert_monitor_gives_up(rig, "malformed");
 }
 
-static void log_in(struct rig *rig)
+static void a_text_without_its_end_is_ended(void **state)
 {
-	assert_int_equal(
-		ask(rig, (struct monitor_request){ CALL_AUTHENTICATE, .text = "secret" }, NULL), 0);
-}
+	struct monitor_request request = { CALL_AUTHENTICATE, .text = "secret!" };
+	struct rig *rig = *state;
+	struct monitor_reply reply;
 
-static struct capture_spec *spec_for(const struct rig *rig)
-{
-	static struct capture_spec spec;
-
-	spec = (struct capture_spec){ .event_count = 1,
-				      .events = { { .type = PERF_TYPE_SOFTWARE,
-						    .frequency = 100 } },
-				      .pid_count = 1,
-				      .pids = { (uint32_t)rig->target },
-				      .stack_mode = STACK_MODE_NONE,
-				      .clock = CLOCK_MONOTONIC };
-	return &spec;
-}
-
-static void start_capture(struct rig *rig)
-{
-	log_in(rig);
-	assert_int_equal(ask(rig, (struct monitor_request){ CALL_START }, spec_for(rig)), 0);
-}
-
-static void assert_ends_the_monitor(struct rig *rig, struct monitor_request request)
-{
-	int status;
-
-	assert_int_equal(ask(rig, request, NULL), EPIPE);
-	assert_int_equal(waitpid(rig->monitor, &status, 0), rig->monitor);
-	assert_true(WIFEXITED(status) && WEXITSTATUS(status) == 1);
-}
-
-static void nothing_comes_before_the_token(void **state)
-{
-	assert_ends_the_monitor(*state, (struct monitor_request){ CALL_DESCRIBE });
+	rig_connect(rig, PEER_NEEDS_TOKEN);
+	assert_true(channel_send(&rig->client.channel, &request,
+				 offsetof(struct monitor_request, text) + strlen(request.text),
+				 NULL));
+	assert_true(channel_receive_reply(&rig->client.channel, &reply, NULL));
+	assert_false(reply.failed);
+	request.call = CALL_OPEN_KERNEL_FILE;
+	request.index = KERNEL_MODULE_NOTES;
+	memset(request.text, 'x', sizeof request.text);
+	assert_int_not_equal(ask(rig, request, NULL), 0);
+	assert_int_equal(ask(rig, (struct monitor_request){ CALL_DESCRIBE }, NULL), 0);
 }
 
 static void a_token_gets_one_try(void **state)
 {
 	struct monitor_request wrong = { CALL_AUTHENTICATE, .text = "secreT" };
-
-	assert_int_equal(ask(*state, wrong, NULL), ERROR_BAD_TOKEN);
-	assert_ends_the_monitor(*state,
-				(struct monitor_request){ CALL_AUTHENTICATE, .text = "secret" });
-}
-
-static void no_process_is_open_before_the_start(void **state)
-{
-	log_in(*state);
-	assert_ends_the_monitor(*state, (struct monitor_request){ CALL_OPEN_MAPS, .pid = 1 });
-}
-
-static void the_scope_is_fixed_once(void **state)
-{
 	struct rig *rig = *state;
 
-	start_capture(rig);
-	rig->client.has_started = false;
-	assert_ends_the_monitor(rig, (struct monitor_request){ CALL_START });
+	rig_connect(rig, PEER_NEEDS_TOKEN);
+	assert_int_equal(ask(rig, wrong, NULL), ERROR_BAD_TOKEN);
+	assert_int_equal(
+		ask(rig, (struct monitor_request){ CALL_AUTHENTICATE, .text = "secret" }, NULL),
+		EPIPE);
+	assert_monitor_gives_up(rig, "out of order");
 }
 
-static void an_unknown_call_is_the_last(void **state)
+static void start_capture(struct rig *rig)
 {
-	log_in(*state);
-	assert_ends_the_monitor(*state, (struct monitor_request){ CALL_COUNT });
+	reach(rig, CAPTURING);
 }
 
 static void a_malformed_start_is_refused(void **state)
@@ -159,7 +146,7 @@ static void a_malformed_start_is_refused(void **state)
 				     &spec->text_size,	 &spec->target_kind, &spec->stack_mode,
 				     &spec->stack_size,	 &spec->ring_size };
 
-	log_in(*state);
+	reach(*state, LET_IN);
 	for (size_t i = 0; i < ARRAY_SIZE(counts); i++) {
 		spec_for(*state);
 		*counts[i] = UINT32_MAX;
@@ -167,24 +154,37 @@ static void a_malformed_start_is_refused(void **state)
 	}
 }
 
-static void calls_outside_the_scope_are_refused(void **state)
+/* Requires that outcome of each call that looks into a process. */
+static void assert_looks_into(struct rig *rig, pid_t pid, int outcome)
 {
 	static const enum monitor_call calls[] = {
 		CALL_OPEN_EVENTS, CALL_OPEN_SIDE_BAND, CALL_LIST_THREADS, CALL_DESCRIBE_PROCESS,
-		CALL_OPEN_MAPS,	  CALL_READ_MEMORY,    CALL_READ_SYSCALL,
+		CALL_OPEN_MAPS,	  CALL_READ_MEMORY,    CALL_READ_SYSCALL, CALL_OPEN_CODE,
 	};
+	struct monitor_request request = {
+		.pid = (uint32_t)pid, .tid = (uint32_t)pid, .address = (uintptr_t)calls, .size = 8
+	};
+	struct stat program;
+
+	assert_int_equal(stat("/proc/self/exe", &program), 0);
+	request.device = program.st_dev;
+	request.inode = program.st_ino;
+	for (size_t i = 0; i < ARRAY_SIZE(calls); i++) {
+		request.call = calls[i];
+		assert_int_equal(ask(rig, request, NULL), outcome);
+	}
+}
+
+static void calls_outside_the_scope_are_refused(void **state)
+{
 	struct rig *rig = *state;
 	uint32_t inside = (uint32_t)rig->target, outside = (uint32_t)rig->bystander;
 
 	start_capture(rig);
-	for (size_t i = 0; i < ARRAY_SIZE(calls); i++) {
-		struct monitor_request request = { calls[i], .pid = inside, .tid = inside,
-						   .address = (uintptr_t)calls, .size = 8 };
-
-		assert_int_equal(ask(rig, request, NULL), 0);
-		request.pid = request.tid = outside;
-		assert_int_equal(ask(rig, request, NULL), EACCES);
-	}
+	assert_looks_into(rig, rig->target, 0);
+	assert_looks_into(rig, rig->bystander, EACCES);
+	assert_looks_into(rig, rig->monitor, EACCES);
+	assert_int_equal(ask(rig, (struct monitor_request){ CALL_RELEASE_COMMAND }, NULL), EINVAL);
 	assert_int_equal(ask(rig, (struct monitor_request){ CALL_LIST_PROCESSES }, NULL), EACCES);
 	assert_int_equal(
 		ask(rig,
@@ -235,12 +235,8 @@ static int ask_for_map(struct rig *rig, pid_t pid, const char *path)
 static void only_an_awaited_map_outlasts_its_process(void **state)
 {
 	struct rig *rig = *state;
-	char directory[] = "/tmp/perfd-test-XXXXXX";
-
-	assert_non_null(mkdtemp(directory));
-
-	AUTO_FREE char *awaited = xasprintf("%s/perf-1.map", directory);
-	AUTO_FREE char *other = xasprintf("%s/perf-2.map", directory);
+	AUTO_FREE char *awaited = xasprintf("%s/perf-1.map", rig->directory);
+	AUTO_FREE char *other = xasprintf("%s/perf-2.map", rig->directory);
 
 	start_capture(rig);
 	assert_int_equal(ask_for_map(rig, rig->target, awaited), ENOENT);
@@ -259,9 +255,107 @@ static void only_an_awaited_map_outlasts_its_process(void **state)
 	assert_int_equal(ask_for_map(rig, rig->target, other), ESRCH);
 	assert_int_equal(ask_for_map(rig, rig->target, awaited), 0);
 	assert_int_equal(ask_for_map(rig, rig->target, awaited), ESRCH);
-	unlink(awaited);
-	unlink(other);
-	rmdir(directory);
+}
+
+static void a_jit_file_is_a_plain_file_of_the_targets_own(void **state)
+{
+	struct rig *rig = *state;
+	AUTO_FREE char *path = xasprintf("%s/perf-1.map", rig->directory);
+
+	start_capture(rig);
+	assert_int_equal(symlink("/etc/passwd", path), 0);
+	assert_int_equal(ask_for_map(rig, rig->target, path), EACCES);
+	assert_int_equal(unlink(path) | mkfifo(path, 0600), 0);
+	assert_int_equal(ask_for_map(rig, rig->target, path), EACCES);
+	assert_int_equal(unlink(path) | close(creat(path, 0600)), 0);
+	assert_int_equal(ask_for_map(rig, rig->target, path), 0);
+	needs_root();
+	assert_int_equal(chown(path, BOB, BOB), 0);
+	assert_int_equal(ask_for_map(rig, rig->target, path), EACCES);
+}
+
+static void a_path_stays_under_the_targets_root(void **state)
+{
+	struct rig *rig = *state;
+	AUTO_FREE char *outside = xasprintf("%s/perf-1.map", rig->directory);
+	AUTO_FREE char *jail = xasprintf("%s/jail", rig->directory);
+	AUTO_FREE char *inside = xasprintf("%s/perf-2.map", jail);
+	AUTO_FREE char *link = xasprintf("%s/link", jail);
+
+	needs_root();
+	assert_int_equal(mkdir(jail, 0755) | symlink(rig->directory, link), 0);
+	rig_replace_target(rig, 0, jail);
+	assert_int_equal(close(creat(outside, 0644)) | close(creat(inside, 0644)), 0);
+	start_capture(rig);
+	assert_int_equal(ask_for_map(rig, rig->target, "/perf-2.map"), 0);
+	assert_int_not_equal(ask_for_map(rig, rig->target, outside), 0);
+	assert_int_not_equal(ask_for_map(rig, rig->target, "/../perf-1.map"), 0);
+	assert_int_not_equal(ask_for_map(rig, rig->target, "/link/perf-1.map"), 0);
+}
+
+static void start_as_alice(struct rig *rig, enum peer_access access)
+{
+	needs_root();
+	rig_replace_target(rig, ALICE, NULL);
+	rig_connect(rig, access);
+	log_in(rig);
+	assert_int_equal(ask(rig, (struct monitor_request){ CALL_START }, spec_for(rig)), 0);
+}
+
+static void a_file_that_is_not_mapped_opens_with_the_peers_rights(void **state)
+{
+	struct rig *rig = *state;
+	AUTO_FREE char *path = xasprintf("%s/library", rig->directory);
+
+	start_as_alice(rig, PEER_EVERYTHING);
+
+	AUTO_CLOSE int fd = creat(path, 0600);
+
+	assert_true(write_full(fd, "\177ELF", 4));
+	assert_int_equal(ask_for_file(rig, CALL_OPEN_CODE, path, 0), EACCES);
+	assert_int_equal(fchmod(fd, 0644), 0);
+	assert_int_equal(ask_for_file(rig, CALL_OPEN_CODE, path, 0), 0);
+	assert_int_equal(chmod(rig->directory, 0700), 0);
+	assert_int_equal(ask_for_file(rig, CALL_OPEN_CODE, path, 0), ENOENT);
+}
+
+static void ownership_is_checked_at_each_call(void **state)
+{
+	struct rig *rig = *state;
+
+	start_as_alice(rig, PEER_OWN_PROCESSES);
+	assert_looks_into(rig, rig->target, 0);
+	rig_hide_target(rig);
+	assert_looks_into(rig, rig->target, EACCES);
+}
+
+static void the_kernel_is_hidden_from_a_user_who_has_only_their_own(void **state)
+{
+	struct rig *rig = *state;
+
+	start_as_alice(rig, PEER_OWN_PROCESSES);
+	for (uint32_t kind = KERNEL_SYMBOLS; kind <= KERNEL_MODULE_NOTES; kind++)
+		assert_int_equal(
+			ask(rig, (struct monitor_request){ CALL_OPEN_KERNEL_FILE, kind }, NULL),
+			EACCES);
+	assert_int_equal(
+		ask(rig, (struct monitor_request){ CALL_CATALOG, CATALOG_TRACEPOINTS }, NULL),
+		EACCES);
+}
+
+static void a_name_in_the_kernels_files_is_no_path(void **state)
+{
+	struct monitor_request module = { CALL_OPEN_KERNEL_FILE, KERNEL_MODULE_NOTES,
+					  .text = "../kernel" };
+	struct monitor_request format = { CALL_CATALOG, CATALOG_TRACEPOINT_FORMAT,
+					  .text = "sched:sched_switch" };
+
+	needs_root();
+	reach(*state, LET_IN);
+	assert_int_equal(ask(*state, module, NULL), EINVAL);
+	assert_int_equal(ask(*state, format, NULL), 0);
+	monitor_request_set_text(&format, "sched:../sched/sched_switch");
+	assert_int_equal(ask(*state, format, NULL), ENOENT);
 }
 
 static int try_to_open(void)
@@ -321,14 +415,29 @@ static void the_sandbox_opens_nothing_and_kills_for_the_rest(void **state)
 		assert_int_equal(WTERMSIG(outcome_of(forbidden[i])), SIGSYS);
 }
 
-UNIT_MAIN(cmocka_unit_test_setup_teardown(nothing_comes_before_the_token, start_rig, stop_rig),
-	  cmocka_unit_test_setup_teardown(a_token_gets_one_try, start_rig, stop_rig),
-	  cmocka_unit_test_setup_teardown(no_process_is_open_before_the_start, start_rig, stop_rig),
-	  cmocka_unit_test_setup_teardown(the_scope_is_fixed_once, start_rig, stop_rig),
-	  cmocka_unit_test_setup_teardown(an_unknown_call_is_the_last, start_rig, stop_rig),
-	  cmocka_unit_test_setup_teardown(a_malformed_start_is_refused, start_rig, stop_rig),
-	  cmocka_unit_test_setup_teardown(calls_outside_the_scope_are_refused, start_rig, stop_rig),
-	  cmocka_unit_test_setup_teardown(a_path_is_only_a_hint, start_rig, stop_rig),
-	  cmocka_unit_test_setup_teardown(only_an_awaited_map_outlasts_its_process, start_rig,
-					  stop_rig),
+UNIT_MAIN(cmocka_unit_test_setup_teardown(every_call_out_of_order_is_the_last, rig_set_up,
+					  rig_tear_down),
+	  cmocka_unit_test_setup_teardown(a_malformed_message_is_the_last, rig_set_up,
+					  rig_tear_down),
+	  cmocka_unit_test_setup_teardown(a_text_without_its_end_is_ended, rig_set_up,
+					  rig_tear_down),
+	  cmocka_unit_test_setup_teardown(a_token_gets_one_try, rig_set_up, rig_tear_down),
+	  cmocka_unit_test_setup_teardown(a_malformed_start_is_refused, rig_set_up, rig_tear_down),
+	  cmocka_unit_test_setup_teardown(calls_outside_the_scope_are_refused, rig_set_up,
+					  rig_tear_down),
+	  cmocka_unit_test_setup_teardown(a_path_is_only_a_hint, rig_set_up, rig_tear_down),
+	  cmocka_unit_test_setup_teardown(only_an_awaited_map_outlasts_its_process, rig_set_up,
+					  rig_tear_down),
+	  cmocka_unit_test_setup_teardown(a_jit_file_is_a_plain_file_of_the_targets_own, rig_set_up,
+					  rig_tear_down),
+	  cmocka_unit_test_setup_teardown(a_path_stays_under_the_targets_root, rig_set_up,
+					  rig_tear_down),
+	  cmocka_unit_test_setup_teardown(a_file_that_is_not_mapped_opens_with_the_peers_rights,
+					  rig_set_up, rig_tear_down),
+	  cmocka_unit_test_setup_teardown(ownership_is_checked_at_each_call, rig_set_up,
+					  rig_tear_down),
+	  cmocka_unit_test_setup_teardown(the_kernel_is_hidden_from_a_user_who_has_only_their_own,
+					  rig_set_up, rig_tear_down),
+	  cmocka_unit_test_setup_teardown(a_name_in_the_kernels_files_is_no_path, rig_set_up,
+					  rig_tear_down),
 	  cmocka_unit_test(the_sandbox_opens_nothing_and_kills_for_the_rest))
