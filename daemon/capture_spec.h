@@ -17,6 +17,7 @@ enum {
 	EVENTS_MAX = 64,
 	TARGETS_MAX = 1024,
 	COMMAND_SIZE_MAX = 32768,
+	FILTER_SIZE_MAX = 512,
 	CLOCK_PERF = -1,
 	/* Besides the capture's events, these may be opened on each thread or CPU. */
 	EVENT_SIDE_BAND = EVENTS_MAX,
@@ -55,7 +56,7 @@ struct event_spec {
 	uint8_t joins_group;
 	uint8_t only_some_cpus;
 	char name[128];
-	char filter[512];
+	char filter[FILTER_SIZE_MAX];
 	struct cpu_mask cpus;
 };
 

@@ -2,6 +2,7 @@
 import socket
 import struct
 from collections import namedtuple
+from contextlib import suppress
 
 from tests.harness import TIMEOUT
 from tests.system.fake_daemon import PREAMBLE, message_class
@@ -56,7 +57,8 @@ class Client:
         host, _, port = name.rpartition(":")
         self.socket.connect(name.replace("@", "\0", 1) if kind == "unix" else (host, int(port)))
         self.incoming = self.socket.makefile("rb")
-        self.socket.sendall(PREAMBLE)
+        with suppress(BrokenPipeError):  # A refusal is still there to be read.
+            self.socket.sendall(PREAMBLE)
         self.last_id, self.began, self.segments, self.notices, self.end = 0, False, [], [], None
         self.output = bytearray()
 
