@@ -23,6 +23,9 @@ static bool parse_pattern(void *field, const char *value, struct error *err)
 
 	if (!value[strspn(value, "0123456789,")])
 		return error_set(err, "a pid would not outlast a reboot; give a name or a cgroup");
+	/* perfc would take it for a list, and here it would quietly match nothing. */
+	if (strchr(value, ',') && !strpbrk(value, "\\([{"))
+		return error_set(err, "give it once for each pattern, or write 'a|b'");
 	return regex_list_add(&compiled, value, REGEX_SEARCH, err) &&
 	       option_strings(field, value, err);
 }
@@ -60,6 +63,8 @@ static bool check(const struct declaration *declaration, struct error *err)
 {
 	if (declaration->system_wide + !!declaration->patterns.count + !!declaration->cgroup != 1)
 		return error_set(err, "it needs one target: -a, -p REGEX or --cgroup PATH");
+	if (declaration->cgroup && !*declaration->cgroup)
+		return error_set(err, "--cgroup: the path is empty");
 	if (!declaration->frequency || !declaration->max_age_ns)
 		return error_set(err, "-f and --max-age must be more than zero");
 	return declaration->max_size >= SPOOL_SIZE_MIN ||

@@ -7,6 +7,18 @@
 #include "common/base/io.h"
 #include "common/base/text.h"
 
+static char capture_name[128];
+
+void log_set_capture(const char *name)
+{
+	snprintf(capture_name, sizeof capture_name, "%s", name);
+}
+
+const char *log_capture(void)
+{
+	return capture_name;
+}
+
 void log_line(const char *format, ...)
 {
 	AUTO(bytes_deinit) struct bytes line = { 0 };

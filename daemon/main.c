@@ -6,6 +6,7 @@
 #include "daemon/connection.h"
 #include "daemon/listener.h"
 #include "daemon/log.h"
+#include "daemon/relay.h"
 
 enum { EXIT_USAGE = 2 };
 
@@ -15,10 +16,13 @@ static bool serve(struct settings *settings, struct error *err)
 
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGCHLD, SIG_DFL);
-	if (!settings->stdio)
+	if (!settings->stdio && !*settings->relay.name)
 		return settings_load_token(settings, err) && listener_run(settings, err);
 	if (isatty(STDIN_FILENO))
-		return error_set(err, "--stdio speaks perfc's protocol, and not to a terminal");
+		return error_set(err, "%s speaks perfc's protocol, and not to a terminal",
+				 settings->stdio ? "--stdio" : "--relay");
+	if (!settings->stdio)
+		return relay_run(&settings->relay, err);
 	peer_init_owner(&connection.peer);
 	return connection_serve(&connection, settings, err);
 }

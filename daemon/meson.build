@@ -18,6 +18,7 @@ daemon_sources = files(
   'listener.c',
   'log.c',
   'peer.c',
+  'relay.c',
   'settings.c',
   'sockets.c',
   'supervisor.c',

@@ -20,6 +20,14 @@ static bool parse_listen(void *field, const char *value, struct error *err)
 	return true;
 }
 
+static bool parse_relay(void *field, const char *value, struct error *err)
+{
+	struct address *address = field;
+
+	return address_parse(value, address, err) &&
+	       (address->kind == ADDRESS_UNIX || error_set(err, "it must be a unix: address"));
+}
+
 static bool parse_user(void *field, const char *value, struct error *err)
 {
 	AUTO(account_deinit) struct account account = { 0 };
@@ -83,6 +91,8 @@ static const struct option_spec command_line_specs[] = {
 	  "read the options above from FILE, as lines of NAME = VALUE" },
 	{ "--stdio", NULL, option_flag, FIELD(stdio),
 	  "serve one client on standard input and output, and do not listen" },
+	{ "--relay", "ADDR", parse_relay, FIELD(relay),
+	  "only join standard input and output to the daemon that listens on this unix: address" },
 	{ "-h, --help", NULL, option_flag, FIELD(help), "show this help" },
 	{ "--version", NULL, option_flag, FIELD(version), "show the version" },
 	{ 0 },
@@ -177,6 +187,8 @@ bool settings_parse(struct settings *settings, char *const *argv, struct error *
 	vec_deinit(&operands);
 	if (parsed && settings->stdio && settings->addresses.count)
 		return error_set(err, "--stdio and --listen exclude each other");
+	if (parsed && *settings->relay.name && (settings->stdio || settings->addresses.count))
+		return error_set(err, "--relay excludes --stdio and --listen");
 	return parsed && (!settings->config_file || read_config(settings, err));
 }
 

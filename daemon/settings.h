@@ -6,8 +6,6 @@
 #include "daemon/accounts.h"
 #include "daemon/declared.h"
 
-#define DEFAULT_SOCKET_DIRECTORY "/run/perfd"
-#define DEFAULT_ADDRESS "unix:" DEFAULT_SOCKET_DIRECTORY "/perfd.sock"
 #define TOKEN_MAX 1024
 
 struct settings {
@@ -25,6 +23,7 @@ struct settings {
 	struct account launch_as; /* Its name is NULL if launching is not allowed. */
 	uint64_t exit_when_idle_ns;
 	bool stdio;
+	struct address relay; /* Its name is empty without --relay. */
 	bool help;
 	bool version;
 

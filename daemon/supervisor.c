@@ -219,6 +219,7 @@ const char *supervisor_run_due(struct supervisor *supervisor)
 
 		if (pid == 0) {
 			die_with_parent(parent);
+			log_set_capture(capture->name);
 			return capture->name;
 		}
 		capture->pid = MAX(pid, 0);

@@ -5,6 +5,7 @@
 #include "common/base/clock.h"
 #include "common/base/text.h"
 #include "common/spool/format.h"
+#include "common/wire/address.h"
 #include "common/wire/framing.h"
 
 /* The segments of one run meet exactly, but for the rounding of two clocks. */
@@ -15,7 +16,8 @@ struct transport_options history_transport(const struct transport_options *where
 	struct transport_options merged = *where;
 
 	if (!merged.device)
-		merged.device = HISTORY_DEFAULT_DEVICE;
+		merged.device = DEFAULT_ADDRESS;
+	merged.wants_history = true;
 	return merged;
 }
 

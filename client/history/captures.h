@@ -4,10 +4,8 @@
 #include "client/link/link.h"
 #include "common/base/vec.h"
 
-/* Where a device is sought if none is named: a private daemon has no history. */
-#define HISTORY_DEFAULT_DEVICE "unix:/run/perfd/perfd.sock"
-
-/* `where`, with that default. */
+/* `where`, for a daemon that listens, by default at DEFAULT_ADDRESS: a private one has no history.
+ */
 struct transport_options history_transport(const struct transport_options *where);
 
 /* Each returns once the change holds on the device. An unknown name is ENOENT. */

@@ -75,7 +75,7 @@ struct history_progress {
 
 struct history;
 
-/* Connects, to HISTORY_DEFAULT_DEVICE if `where` has none. Its strings must outlive the history. */
+/* Connects, to DEFAULT_ADDRESS if `where` has none. Its strings must outlive the history. */
 struct history *history_open(const struct transport_options *where, const char *name,
 			     struct error *err);
 /* Takes NULL. */

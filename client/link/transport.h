@@ -19,6 +19,7 @@ struct transport_options {
 	const char *tls_ca;
 	const char *tls_fingerprint;
 	bool sudo;
+	bool wants_history; /* ssh: then reaches the host's daemon, and starts no private one. */
 
 	/* An Android package: the daemon must be able to profile it. */
 	const char *app;

@@ -1,6 +1,6 @@
 /*
  * ssh:HOST. One login does everything, so that a password is asked for once: a fixed script finds
- * or receives the daemon, and then becomes it.
+ * or receives the daemon, and then becomes it, or a relay to the one that listens there.
  */
 #include <errno.h>
 #include <poll.h>
@@ -9,6 +9,7 @@
 #include "client/link/transport_programs.h"
 #include "common/base/clock.h"
 #include "common/base/text.h"
+#include "common/wire/address.h"
 
 #define STALL_TIMEOUT_NS (60 * NS_PER_SECOND)
 
@@ -41,6 +42,15 @@
 
 static const char as_user[] = REMOTE_COMMAND("\"$perfd\" --stdio");
 static const char as_root[] = REMOTE_COMMAND("sudo -n \"$perfd\" --stdio --allow-launch $(id -u)");
+static const char relay_as_user[] = REMOTE_COMMAND("\"$perfd\" --relay " DEFAULT_ADDRESS);
+static const char relay_as_root[] = REMOTE_COMMAND("sudo -n \"$perfd\" --relay " DEFAULT_ADDRESS);
+
+static const char *remote_command(const struct transport_options *options)
+{
+	if (options->wants_history)
+		return options->sudo ? relay_as_root : relay_as_user;
+	return options->sudo ? as_root : as_user;
+}
 
 bool ssh_check_destination(const char *destination, struct error *err)
 {
@@ -119,7 +129,7 @@ bool ssh_open(struct transport *transport, const char *destination, struct error
 		"-o", "ClearAllForwardings=yes", "-o", "PermitLocalCommand=no",
 		"-o", "RemoteCommand=none",
 		"--", text_after(destination, "//") ? transport->options.device : destination,
-		transport->options.sudo ? as_root : as_user, NULL
+		remote_command(&transport->options), NULL
 	};
 	/* clang-format on */
 

@@ -6,6 +6,9 @@
 
 #include "common/base/error.h"
 
+#define DEFAULT_SOCKET_DIRECTORY "/run/perfd"
+#define DEFAULT_ADDRESS "unix:" DEFAULT_SOCKET_DIRECTORY "/perfd.sock"
+
 enum address_kind { ADDRESS_UNIX, ADDRESS_TCP, ADDRESS_TLS };
 
 struct address {

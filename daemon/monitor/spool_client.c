@@ -178,30 +178,61 @@ static bool await_start(const struct monitor *monitor, const struct spool *spool
 	       error_code(err, status.code, "%s", status.text);
 }
 
-bool call_spool_define(struct call *call, struct error *err)
+static bool define_and_start(const struct call *call, struct spool *spool, int state,
+			     struct error *err)
 {
 	const struct monitor *monitor = call->monitor;
 	const char *name = call->request.text;
+
+	log_change(monitor, "starts", name);
+	return spool_define(spool, state, name, monitor->peer, false, call->payload, err) &&
+	       await_start(monitor, spool, err);
+}
+
+static bool start_new(const struct call *call, int state, struct error *err)
+{
+	SPOOL(spool);
+
+	if (!check_count(call->monitor->peer, state, err))
+		return false;
+	if (define_and_start(call, &spool, state, err))
+		return true;
+	if (spool_undefine(&spool, NULL))
+		end_run(call->monitor, &spool, NULL);
+	if (spool.fd >= 0)
+		spool_remove(&spool, state, NULL);
+	return false;
+}
+
+/* The limits of a start that fails must not cost any history. */
+static bool start_again(const struct call *call, struct spool *spool, int state, struct error *err)
+{
+	AUTO(bytes_deinit) struct bytes packed = { 0 };
+	struct spool_charter charter = spool->charter;
+	bool is_sound = charter.max_size && spool_read_definition(spool, &packed, NULL);
+
+	if (!check_restart(call->monitor, spool, err))
+		return false;
+	if (define_and_start(call, spool, state, err))
+		return true;
+	if (spool_mark_stopped(spool, NULL))
+		end_run(call->monitor, spool, NULL);
+	if (is_sound)
+		spool_restore(spool, &charter, &packed);
+	return false;
+}
+
+bool call_spool_define(struct call *call, struct error *err)
+{
+	const struct monitor *monitor = call->monitor;
 	AUTO_CLOSE int state = lock_state(monitor, err);
 	SPOOL(spool);
 
 	if (state < 0 || !check_definition(monitor, call->payload, err))
 		return false;
-
-	bool exists = open_capture(monitor->peer, &spool, state, name, TO_CHANGE, err);
-
-	if (exists ? !check_restart(monitor, &spool, err) :
-		     err->code != ENOENT || !check_count(monitor->peer, state, err))
-		return false;
-	log_change(monitor, "starts", name);
-	if (spool_define(&spool, state, name, monitor->peer, false, call->payload, err) &&
-	    await_start(monitor, &spool, err))
-		return true;
-	if (exists ? spool_mark_stopped(&spool, NULL) : spool_undefine(&spool, NULL))
-		end_run(monitor, &spool, NULL);
-	if (!exists && spool.fd >= 0)
-		spool_remove(&spool, state, NULL);
-	return false;
+	if (open_capture(monitor->peer, &spool, state, call->request.text, TO_CHANGE, err))
+		return start_again(call, &spool, state, err);
+	return err->code == ENOENT && start_new(call, state, err);
 }
 
 bool call_spool_stop(struct call *call, struct error *err)

@@ -155,25 +155,43 @@ static bool write_status(const struct spool *spool, const struct spool_status *s
 	return fd >= 0 && write_full(fd, status, sizeof *status);
 }
 
-static bool write_definition(const struct spool *spool, const struct spool_definition *definition)
+static bool write_definition(const struct spool *spool, const void *packed, size_t size)
 {
 	AUTO_CLOSE int fd =
 		openat(spool->fd, NEW_DEFINITION, O_WRONLY | O_CREAT | O_TRUNC | PLAIN, 0600);
 
 	return fd >= 0 && write_full(fd, &spool->charter, sizeof spool->charter) &&
-	       write_full(fd, definition->packed, definition->size) && fsync(fd) == 0 &&
-	       write_status(spool, &(struct spool_status){ RUN_STARTING }) &&
-	       renameat(spool->fd, NEW_DEFINITION, spool->fd, DEFINITION) == 0 &&
-	       (unlinkat(spool->fd, STOPPED, 0) == 0 || errno == ENOENT) && fsync(spool->fd) == 0;
+	       write_full(fd, packed, size) && fsync(fd) == 0 &&
+	       renameat(spool->fd, NEW_DEFINITION, spool->fd, DEFINITION) == 0;
 }
 
 static bool is_spool_file(const char *name)
 {
-	return text_ends_with(name, SEGMENT_SUFFIX) || text_after(name, DEFINITION) ||
+	char segment[SEGMENT_NAME_SIZE];
+
+	return text_equal(name, spool_segment_name(strtoull(name, NULL, 10), segment)) ||
+	       text_equal(name, DEFINITION) || text_equal(name, NEW_DEFINITION) ||
 	       text_equal(name, STATUS) || text_equal(name, STOPPED) || text_equal(name, ORDERS);
 }
 
-/* Only what a spool has: --state-dir may have been pointed at a directory with other things. */
+/* A client chooses the name, and --state-dir may have other programs' directories in it. */
+static bool check_is_ours(struct spool *spool, struct error *err)
+{
+	AUTO(name_list_deinit) name_list names = { 0 };
+
+	name_list_read(&names, spool->fd);
+	VEC_FOR_EACH (name, &names) {
+		if (!is_spool_file(*name) && !text_equal(*name, SPOOL_KEPT_DIRECTORY)) {
+			spool_close(spool);
+			return error_code(err, EEXIST,
+					  "--state-dir has a directory '%s' that is not a "
+					  "capture's; choose another name",
+					  spool->name);
+		}
+	}
+	return true;
+}
+
 static void remove_files(const struct spool *spool)
 {
 	AUTO(name_list_deinit) name_list kept_names = { 0 }, names = { 0 };
@@ -200,12 +218,26 @@ bool spool_define(struct spool *spool, int state, const char *name, const struct
 	if (!open_directory(spool, state, name, err))
 		return false;
 	/* What an interrupted deletion has left is not the new owner's to read. */
-	if (faccessat(spool->fd, DEFINITION, F_OK, 0) < 0 && errno == ENOENT)
+	if (faccessat(spool->fd, DEFINITION, F_OK, 0) < 0 && errno == ENOENT) {
+		if (!check_is_ours(spool, err))
+			return false;
 		remove_files(spool);
+	}
 	spool->charter = charter_for(owner, definition);
 	spool->charter.flags |= is_declared ? CHARTER_DECLARED : 0;
-	return (write_definition(spool, definition) && fsync(state) == 0) ||
+	return (write_status(spool, &(struct spool_status){ RUN_STARTING }) &&
+		write_definition(spool, definition->packed, definition->size) &&
+		(unlinkat(spool->fd, STOPPED, 0) == 0 || errno == ENOENT) &&
+		fsync(spool->fd) == 0 && fsync(state) == 0) ||
 	       error_errno(err, "cannot store the definition of capture '%s'", name);
+}
+
+void spool_restore(struct spool *spool, const struct spool_charter *charter,
+		   const struct bytes *packed)
+{
+	spool->charter = *charter;
+	if (write_definition(spool, packed->data, packed->size))
+		fsync(spool->fd);
 }
 
 bool spool_read_definition(const struct spool *spool, struct bytes *packed, struct error *err)

@@ -62,6 +62,9 @@ void spool_close(struct spool *spool);
 /* Makes the capture, or replaces the definition of one that does not run. It is then to run. */
 bool spool_define(struct spool *spool, int state, const char *name, const struct peer *owner,
 		  bool is_declared, const struct spool_definition *definition, struct error *err);
+/* Puts an earlier definition back, and leaves the capture stopped if it is. */
+void spool_restore(struct spool *spool, const struct spool_charter *charter,
+		   const struct bytes *packed);
 bool spool_read_definition(const struct spool *spool, struct bytes *packed, struct error *err);
 /* From here on there is no such capture, though its files remain. */
 bool spool_undefine(const struct spool *spool, struct error *err);

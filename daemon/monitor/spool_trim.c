@@ -113,9 +113,14 @@ struct trim_result spool_trim(const struct spool *spool, struct trim_request req
 
 struct trim_result spool_trim_if_idle(const struct spool *spool)
 {
-	AUTO_CLOSE int lock = openat(spool->fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	/* Limits that cannot be read are no reason to drop anything. */
-	bool may_drop = spool->charter.max_size && flock(lock, LOCK_SH | LOCK_NB) == 0;
+	AUTO_CLOSE int state = openat(spool->fd, "..", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	SPOOL(settled);
 
-	return spool_trim(spool, (struct trim_request){ .spare_from = may_drop ? UINT64_MAX : 0 });
+	/* Limits that are being changed, or cannot be read, are no reason to drop anything. */
+	if (flock(state, LOCK_SH | LOCK_NB) == 0 &&
+	    spool_open(&settled, state, spool->name, NULL) &&
+	    flock(settled.fd, LOCK_SH | LOCK_NB) == 0)
+		return spool_trim(&settled, (struct trim_request){ .spare_from = UINT64_MAX });
+	close_fd(&state);
+	return spool_trim(spool, (struct trim_request){ .spare_from = 0 });
 }

@@ -113,6 +113,36 @@ def test_start_stop_and_delete(device, service):
         assert "no capture 'web'" in device.capture(action, "web", code=1).stderr
 
 
+def test_a_start_that_fails_costs_nothing(device, service):
+    device.start("web", "-p", service.pid)
+    ask(service, "during", 0.02)
+    device.capture("stop", "web")
+    before = device.listed("web")
+    device.start("web", "-p", 4194999, "--max-age", "1ms", "--max-size", "128K", code=1)
+    assert device.listed("web") == {**before, "message": device.listed("web")["message"]}
+
+    Path("state/dpkg").mkdir(0o755)
+    for name in "status", "available":
+        Path("state/dpkg", name).write_text("precious")
+    assert "not a capture's" in device.start("dpkg", "-p", service.pid, code=1).stderr
+    assert "no capture" in device.capture("delete", "dpkg", code=1).stderr
+    assert [path.read_text() for path in Path("state/dpkg").iterdir()] == ["precious"] * 2
+
+
+def test_small_files_are_kept_before_a_large_one_that_is_refused(daemon, spawn):
+    program = unique()
+    with program.open("ab") as padded:
+        padded.write(os.urandom(8 << 20))
+    service = start_ready(spawn, program)
+    listener = daemon(*STATE)
+    Device(listener.address).start("web", "-p", service.pid, "--max-size", "8M")
+    ask(service, "before", 0.02)
+    said = next(line for line in listener.process.stderr if "history will lack" in line)
+    assert f"capture web: history will lack the names in {program}: there is no room" in said
+    libc = Path(re.search(r"/\S*/libc\.so\S*", Path(f"/proc/{service.pid}/maps").read_text())[0])
+    assert list(Path("state/web/kept").glob(f"elf-*-{libc.stat().st_size:x}"))
+
+
 def test_a_capture_ends_with_its_process_or_its_duration(device, service):
     device.start("timed", "-p", service.pid, "--duration", "50ms")
     device.start("web", "-p", service.pid)
@@ -254,7 +284,8 @@ def test_a_declared_cgroup_is_awaited_and_followed(daemon, spawn):
     ("-a", "NAME OPTION"), ("web", "one target"), ("web -a -p x", "one target"),
     ("web -p 12", "outlast a reboot"), ("web -p 'x", "not closed"), ("web -a -e x", "-e"),
     ("web -a --max-size 1", "at least 128K"), ("a/b -a", "cannot name"),
-    ("web -a\ncapture = web -a", "twice"),
+    ("web -a\ncapture = web -a", "twice"), ("web -p a,b", "once for each"),
+    ("web --cgroup ''", "is empty"),
 ])
 def test_a_bad_declaration_is_refused_with_its_line(declaration, cause):
     Path("perfd.conf").write_text(f"capture = {declaration}\n")

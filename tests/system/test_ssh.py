@@ -5,15 +5,18 @@ import os
 import shutil
 import signal
 import socket
+from collections import namedtuple
 from pathlib import Path
 
 import pytest
 
 from tests.harness import (BUILD, PERFC, PERFD, ROOT, assert_stacks, folded, perfc, record, run,
-                           wait_for, workload)
+                           start_ready, wait_for, workload)
+from tests.system.capturing import Device, ask, phases
 
 pytestmark = pytest.mark.root
 
+Sshd = namedtuple("Sshd", "port pid")
 USERS = {"admin": 0, "sudoer": 54321, "visitor": 54322}
 # All that the device needs to have.
 TOOLS = "sh uname mkdir chmod mktemp head wc mv rm id sudo".split()
@@ -91,7 +94,7 @@ def sshd(sshd_program, work, spawn, monkeypatch):
     monkeypatch.setenv("PERFD_DEVICE_BINARIES", str(work / "bin"))
     server = spawn("unshare", "--mount", "sh", "-ec", SERVE, sshd_program)
     assert "listening" in (said := server.stderr.readline()), said
-    return port
+    return Sshd(port, server.pid)
 
 
 def copies(user):
@@ -119,7 +122,7 @@ def test_copies_the_daemon_once_and_records(work, sshd):
     assert_stacks(folded(), ";hot", ";main;outer;work;hot")
     (copy,) = copies("admin")
     assert copy.read_bytes() == PERFD.read_bytes() and copy.parent.stat().st_mode & 0o077 == 0
-    assert "copying" not in perfc("--device", f"ssh://admin@box:{sshd}", "info").stderr
+    assert "copying" not in perfc("--device", f"ssh://admin@box:{sshd.port}", "info").stderr
     wait_for(lambda: not daemon_pids(work), "the daemon to end")
 
 
@@ -139,6 +142,23 @@ def test_sudo(work):
                      "--no-dump-kernel-symbols", "--", "id", "-u")
     assert launched.stdout == f"{USERS['sudoer']}\n"
     assert "needs a sudo that asks for no password" in info("visitor", "--sudo", code=1).stderr
+
+
+def test_history_comes_from_the_daemon_that_listens_there(sshd, daemon, spawn):
+    Path("tools/perfd").symlink_to(shutil.copy(PERFD, Path.cwd()))
+    admin, sudoer = Device("ssh:box"), Device("ssh:sudoer@box")
+    assert "no perfd listens on /run/perfd/perfd.sock" in admin.capture("list", code=1).stderr
+
+    directory = Path(f"/proc/{sshd.pid}/root/run/perfd")
+    directory.mkdir()
+    daemon("--state-dir", "state", listen=f"unix:{directory}/perfd.sock")
+    service = start_ready(spawn, workload("on_cue.c"))
+    admin.start("web", "-p", service.pid)
+    ask(service, "during")
+    admin.dump("web")
+    assert list(phases()) == ["during"]
+    assert "permission denied" in sudoer.capture("list", code=1).stderr
+    assert "web: running" in perfc("--device", sudoer.address, "--sudo", "capture", "list").stdout
 
 
 def test_a_refused_login_is_explained():

@@ -57,7 +57,8 @@ static bool put(struct copy *copy, const void *data, size_t size, struct error *
 
 	copy->size += size;
 	if (copy->size > copy->size_allowed)
-		return error_set(err, "there is no room for it within --max-size");
+		return error_code(err, copy->output < 0 ? E2BIG : EFBIG,
+				  "there is no room for it within --max-size");
 	while (copy->output >= 0 && !pwrite_full(copy->output, data, size, offset)) {
 		struct monitor_request request = { CALL_SPOOL_FREE_SPACE, .index = true,
 						   .size = copy->size_allowed - offset };
@@ -187,16 +188,17 @@ static void run_copy(struct job *job)
 	    NULL);
 }
 
-static void release(struct job *job)
+static void release(struct keeping *keeping)
 {
-	AUTO_FREE struct keeping *keeping = CONTAINER_OF(job, struct keeping, job);
 	struct keeper *keeper = keeping->keeper;
 	const struct code_file *file = keeping->reader.file;
 
 	if (*keeping->error.text) {
 		if (keeper->refused.count < REFUSALS_LOGGED)
-			log_line("history will lack the names in %s: %s",
+			log_line("capture %s: history will lack the names in %s: %s", log_capture(),
 				 file ? file->path : "the kernel", keeping->error.text);
+		if (keeping->error.code == E2BIG && keeper->too_large.count < REFUSALS_MAX)
+			map_put_number(&keeper->too_large, key_of(keeping->name), REFUSED);
 		/* Another process may still map a file that this one could not reach. */
 		if (keeper->refused.count < REFUSALS_MAX)
 			map_put_number(&keeper->refused, key_of(keeping->name),
@@ -207,6 +209,46 @@ static void release(struct job *job)
 	keeper->bytes_kept += keeping->size_kept;
 	keeper->under_way--;
 	free(keeping->name);
+	free(keeping);
+}
+
+/* The kernel's symbols count as the smallest: hardly a profile can do without them. */
+static uint64_t size_of(const struct keeping *keeping)
+{
+	return keeping->reader.file ? keeping->reader.source.size : 0;
+}
+
+static void copy_next(struct keeper *keeper)
+{
+	struct keeping **next = keeper->waiting.items;
+
+	keeper->is_copying = keeper->queue && keeper->waiting.count;
+	if (!keeper->is_copying)
+		return;
+	VEC_FOR_EACH (each, &keeper->waiting) {
+		if (size_of(*each) < size_of(*next))
+			next = each;
+	}
+	job_queue_submit(keeper->queue, &(*next)->job);
+	*next = keeper->waiting.items[--keeper->waiting.count];
+}
+
+static void finish_copy(struct job *job)
+{
+	struct keeping *keeping = CONTAINER_OF(job, struct keeping, job);
+	struct keeper *keeper = keeping->keeper;
+
+	release(keeping);
+	copy_next(keeper);
+}
+
+static void run_opener(struct job *job)
+{
+}
+
+static void finish_opener(struct job *job)
+{
+	copy_next(CONTAINER_OF(job, struct keeper, opener));
 }
 
 static struct keeping *want(struct keeper *keeper, const char *name)
@@ -220,10 +262,11 @@ static struct keeping *want(struct keeper *keeper, const char *name)
 	if (!name || keeper->under_way >= UNDER_WAY_MAX)
 		return NULL;
 
-	struct keeping keeping = { { run_copy, release }, keeper, xstrdup(name) };
+	struct keeping keeping = { { run_copy, finish_copy }, keeper, xstrdup(name) };
+	bool is_refused = map_get_number(&keeper->refused, key_of(name)) == REFUSED ||
+			  map_get_number(&keeper->too_large, key_of(name));
 
-	keeping.claim = map_get_number(&keeper->refused, key_of(name)) == REFUSED ? CLAIM_NEVER :
-										    CLAIM_IF_ABSENT;
+	keeping.claim = is_refused ? CLAIM_NEVER : CLAIM_IF_ABSENT;
 	keeper->under_way++;
 	return xmemdup(&keeping, sizeof keeping);
 }
@@ -258,14 +301,26 @@ void keeping_claim(struct keeping *keeping)
 
 void keeping_finish(struct keeping *keeping)
 {
-	if (keeping->is_claimed)
-		job_queue_submit(keeping->keeper->queue, &keeping->job);
-	else
-		release(&keeping->job);
+	struct keeper *keeper = keeping->keeper;
+
+	if (!keeping->is_claimed) {
+		release(keeping);
+		return;
+	}
+	vec_push(&keeper->waiting, keeping);
+	if (keeper->is_copying)
+		return;
+	keeper->is_copying = true;
+	keeper->opener = (struct job){ run_opener, finish_opener };
+	job_queue_submit(keeper->queue, &keeper->opener);
 }
 
 void keeper_deinit(struct keeper *keeper)
 {
 	job_queue_free(TAKE(keeper->queue));
+	VEC_FOR_EACH (keeping, &keeper->waiting)
+		release(*keeping);
+	vec_deinit(&keeper->waiting);
 	map_deinit(&keeper->refused);
+	map_deinit(&keeper->too_large);
 }

@@ -1,6 +1,7 @@
 /*
  * Copies the files that a segment states into the spool, so that history has names after they are
- * replaced. It has a thread of its own: a large binary holds up no samples.
+ * replaced. It has a thread of its own: a large binary holds up no samples. The smallest go
+ * first, since readers wait for them.
  */
 #pragma once
 
@@ -16,6 +17,11 @@ struct keeper {
 	uint64_t bytes_kept; /* For the owner to clear. */
 	struct map refused; /* By a hash of the name, what failed lately. */
 	uint64_t refused_since;
+	struct map too_large; /* The same, for good: to find that out costs as much as a copy. */
+
+	VEC(struct keeping *) waiting;
+	struct job opener; /* Lets all the files of a piece arrive before the first is chosen. */
+	bool is_copying;
 };
 
 /* A file on its way: wanted in the loop, claimed with its piece, and then passed back. */

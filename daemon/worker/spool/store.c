@@ -211,7 +211,7 @@ static void send_reply(struct sink *sink, const Perfd__Reply *reply)
 		store->owner.ended(store->owner.context, reply->end);
 		break;
 	case PERFD__REPLY__KIND_NOTICE:
-		log_line("%s", reply->notice->message);
+		log_line("capture %s: %s", log_capture(), reply->notice->message);
 		break;
 	default:
 		break;
