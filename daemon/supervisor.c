@@ -71,6 +71,16 @@ static void settle_declarations(const struct supervisor *supervisor)
 	}
 }
 
+/* A failure shows when the directory itself is made. */
+static void make_parents(const char *path)
+{
+	for (const char *slash = path; *slash && (slash = strchr(slash + 1, '/')) && slash[1];) {
+		AUTO_FREE char *parent = xstrndup(path, (size_t)(slash - path));
+
+		mkdir(parent, 0755);
+	}
+}
+
 bool supervisor_init(struct supervisor *supervisor, const struct settings *settings,
 		     struct error *err)
 {
@@ -80,6 +90,7 @@ bool supervisor_init(struct supervisor *supervisor, const struct settings *setti
 	if (!path)
 		return !settings->captures.count ||
 		       error_set(err, "a declared capture needs --state-dir");
+	make_parents(path);
 	if (mkdir(path, 0700) < 0 && errno != EEXIST)
 		return error_errno(err, "cannot make %s", path);
 	if ((supervisor->state = spool_open_state(settings, err)) < 0)

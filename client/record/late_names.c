@@ -72,8 +72,10 @@ void late_names_add(struct late_names *names, const Perfd__LateName *stated)
 
 	struct late_process *process = get_process(names, stated->pid, stated->generation);
 
-	if (!process)
+	if (!process) {
+		++*(names->held_bytes < HELD_BYTES_MAX ? &names->contested : &names->dropped);
 		return;
+	}
 	vec_push(&process->functions,
 		 (struct function){ stated->start, stated->start + stated->size,
 				    wire_text_of(stated->symbol) });
@@ -90,11 +92,11 @@ static int compare_functions(const void *a, const void *b)
 					   strcmp(first->name, second->name);
 }
 
-/* Leaves the functions sorted, and each the only one at its addresses. */
-static void drop_contested(struct late_process *process)
+/* Leaves the functions sorted, and each the only one at its addresses. Returns how many go. */
+static size_t drop_contested(struct late_process *process)
 {
 	struct function *all = process->functions.items;
-	size_t count = process->functions.count, kept = 0;
+	size_t count = process->functions.count, kept = 0, contested = 0;
 
 	vec_sort(&process->functions, compare_functions);
 	for (size_t first = 0, next; first < count; first = next) {
@@ -106,12 +108,14 @@ static void drop_contested(struct late_process *process)
 			end = MAX(end, all[next].end);
 			free(all[next].name);
 		}
+		contested += is_contested ? next - first : 0;
 		if (is_contested)
 			free(all[first].name);
 		else
 			all[kept++] = all[first];
 	}
 	process->functions.count = kept;
+	return contested;
 }
 
 static int compare_address(const void *key, const void *item)
@@ -153,10 +157,23 @@ void late_names_embed(struct late_names *names, struct perfdata_info *info)
 	MAP_FOR_EACH (slot, &names->processes) {
 		struct late_process *process = slot->value;
 
-		drop_contested(process);
-		if (process->functions.count && !process->is_ambiguous)
+		names->contested += drop_contested(process);
+		if (process->is_ambiguous)
+			names->contested += process->functions.count;
+		else if (process->functions.count)
 			embed_process(process, (uint32_t)slot->key, info);
 	}
+}
+
+char *late_names_why_missing(const struct late_names *names)
+{
+	if (!names->dropped && !names->contested)
+		return NULL;
+	return xasprintf("%" PRIu64 " names that came after their samples were left out, as %s; "
+			 "have the runtime name its code sooner",
+			 names->dropped + names->contested,
+			 names->dropped ? "there were too many" :
+					  "their address or pid had two meanings");
 }
 
 void late_names_deinit(struct late_names *names)

@@ -17,6 +17,8 @@ struct late_tally {
 struct late_names {
 	struct map processes; /* By pid. */
 	size_t held_bytes;
+	uint64_t dropped; /* Names for which there was no room. */
+	uint64_t contested; /* Those whose addresses or pid had two meanings. */
 };
 
 /* Notes a frame in anonymous code. `tally` must last until the names are embedded. */
@@ -27,4 +29,6 @@ void late_names_add(struct late_names *names, const Perfd__LateName *stated);
 /* A symbol map has no times, so whatever two functions or two processes lay claim to is left out.
  */
 void late_names_embed(struct late_names *names, struct perfdata_info *info);
+/* Once embedded: why some names are missing, to be freed; NULL if all were taken. */
+char *late_names_why_missing(const struct late_names *names);
 void late_names_deinit(struct late_names *names);

@@ -206,8 +206,17 @@ static uint64_t embed_names_of(struct sampled_files *files, const struct sampled
 	return unnamed_leaves;
 }
 
-static void list_unnamed(struct recording_summary *summary, const struct sampled_file *file,
-			 uint64_t unnamed_leaves)
+static char *why_unnamed(const struct sampled_files *files, const struct sampled_file *file)
+{
+	char *reason = file->dso ? xstrdup(dso_why_unnamed(file->dso)) :
+				   late_names_why_missing(&files->late_names);
+
+	return reason ? reason :
+			xstrdup("it is code made at run time; have the runtime write a perf map");
+}
+
+static void list_unnamed(struct recording_summary *summary, const struct sampled_files *files,
+			 const struct sampled_file *file, uint64_t unnamed_leaves)
 {
 	bool is_nameless = file->entry ? !file->entry->symbols.count : !file->late.has_names;
 	struct recording_unnamed unnamed = { .is_nameless = is_nameless,
@@ -217,9 +226,7 @@ static void list_unnamed(struct recording_summary *summary, const struct sampled
 	if (!unnamed.samples)
 		return;
 	unnamed.path = xstrdup(perfdata_plain_path(file->entry ? file->entry->path : file->path));
-	unnamed.reason = xstrdup(
-		file->dso ? dso_why_unnamed(file->dso) :
-			    "it is code made at run time; have the runtime write a perf map");
+	unnamed.reason = why_unnamed(files, file);
 	vec_push(&summary->unnamed, unnamed);
 }
 
@@ -248,9 +255,9 @@ void sampled_files_embed_names(struct sampled_files *files, struct recording_sum
 		const struct sampled_file *file = *each;
 
 		if (file->dso)
-			list_unnamed(summary, file, embed_names_of(files, file));
+			list_unnamed(summary, files, file, embed_names_of(files, file));
 		else if (!file->entry && !files->without_names)
-			list_unnamed(summary, file, count_anonymous_leaves(file));
+			list_unnamed(summary, files, file, count_anonymous_leaves(file));
 		has_kernel_names |=
 			file->kind == CODE_KERNEL && file->entry && file->entry->symbols.count;
 	}

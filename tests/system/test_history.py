@@ -258,7 +258,7 @@ def test_a_declared_cgroup_is_awaited_and_followed(daemon, spawn):
     with new_cgroup() as (name, members):
         members.parent.rmdir()
         Path("perfd.conf").write_text(
-            f"state-dir = state\ncapture = web --cgroup '{name}' -f 4000 --max-size 1M # Ours\n")
+            f"state-dir = a/b\ncapture = web --cgroup '{name}' -f 4000 --max-size 1M # Ours\n")
         device = Device(daemon("--config", "perfd.conf").address)
         try:
             wait_for(lambda: "no such cgroup" in device.listed("web")["message"])

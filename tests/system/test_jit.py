@@ -61,7 +61,8 @@ def test_node_in_a_container():
 def test_jvm(spawn, frame_pointers):
     java = spawn("java", f"-XX:{frame_pointers}PreserveFramePointer", "-XX:-Inline",
                  "-XX:TieredStopAtLevel=1", "-XX:CompileCommand=exclude,Hot::main",
-                 "-XX:CompileCommand=quiet", "-XX:+UseSerialGC", WORKLOADS / "jit/Hot.java")
+                 "-XX:CompileCommand=quiet", "-XX:+UseSerialGC", "-Xbatch",
+                 WORKLOADS / "jit/Hot.java")
     assert any(line == "ready\n" for line in java.stdout)
     try:
         run("jcmd", "-J-XX:TieredStopAtLevel=1", java.pid, "Compiler.perfmap")

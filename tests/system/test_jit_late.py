@@ -11,6 +11,7 @@ import pytest
 
 from tests.harness import (PERFC, WORKLOADS, assert_stacks, folded, matching, perfc, run,
                            start_ready, wait_for, workload)
+from tests.system.capturing import Device
 from tests.system.test_record_stream import BASE, THREAD, batch, mapping, record_from, rows
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="the code is x86-64's")
@@ -104,6 +105,21 @@ def test_a_map_that_is_not_the_processs_own_is_not_used(spawn, fault):
     assert anonymous_samples() > 50
 
 
+def test_history_gets_late_names_while_the_process_lives(spawn, daemon):
+    device = Device(daemon("--state-dir", "state").address)
+    program = start_ready(spawn, workload("jit/late.c"), "none")
+    device.start("web", "-p", program.pid)
+    wait_for(lambda: device.dump("web", code=None)[0] > 50)
+    unnamed_until = time.time()
+    path = Path(f"/tmp/perf-{program.pid}.map")
+    path.write_text(f"{program.stdout.readline().strip()} 10 named late\n")
+    try:
+        wait_for(lambda: device.dump("web") and
+                 matching(folded("--until", unnamed_until), ";named late$").total() > 25)
+    finally:
+        path.unlink()
+
+
 def test_dropped_names_are_told_of_once(spawn):
     program = start_ready(spawn, workload("jit/late.c"), 70000)
     with recording(spawn, program.pid) as client:
@@ -142,3 +158,4 @@ def test_an_address_or_a_pid_with_two_meanings_gets_no_late_name(generation, nam
                        **rows([1, 2], [1, 1])), {"batch": {"late_names": names}}])
     assert not matching(folded(), "wrong")
     assert anonymous_samples() == 2
+    assert f"{len(names)} names that came after their samples" in Path("summary.json").read_text()

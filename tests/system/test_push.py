@@ -86,6 +86,15 @@ def test_a_container_is_known_by_its_cgroup(server, capture):
                               "container": container}
 
 
+def test_a_process_that_has_gone_gets_the_cgroup_of_its_parent(server, capture):
+    shell = capture("sh", "-c", f"for i in $(seq 50); do {workload('chain.c')} 0.003; done; "
+                    "echo done; read line", rate=1000, wait=False)
+    assert "done\n" in shell.stdout
+    push(server)
+    labels = [sample.labels for sample in taken(server) if sample.labels["process"] == "chain"]
+    assert labels and all("cgroup" in each for each in labels), labels
+
+
 def test_outages_and_restarts_lose_and_double_nothing(server, capture, spawn):
     busy = capture(workload("chain.c"), 60, rate=500, wait=False)
     command = [PERFC, "push", "--pyroscope", server.url, "--since", "3s", "--interval", "1s"]

@@ -4,7 +4,7 @@
 #include "common/base/io.h"
 #include "daemon/worker/jit/gdb_list.h"
 #include "daemon/worker/jit/growing_file.h"
-#include "daemon/worker/jit/history.h"
+#include "daemon/worker/jit/runtime.h"
 #include "tests/unit/made_elf.h"
 #include "tests/unit/unit.h"
 
@@ -258,7 +258,37 @@ static void history_forgets_what_was_replaced_long_ago(void **state)
 	jit_history_deinit(&made.history);
 }
 
-UNIT_MAIN(cmocka_unit_test(perf_map_is_followed_as_it_grows_and_is_rewritten),
+static size_t late_names_sent;
+
+static void count_late_names(struct sink *sink, const Perfd__Reply *reply)
+{
+	late_names_sent += reply->batch->n_late_names;
+}
+
+static void frames_past_the_cap_are_counted_and_names_make_room(void **state)
+{
+	struct made_history made = { .file.code.object.references = 1 };
+	struct jit_runtime runtime = { .memory = &made.memory };
+	struct sink sink = { count_late_names };
+
+	for (uint64_t address = 0; address < JIT_UNNAMED_MAX + 3; address++)
+		jit_unnamed_add(&runtime.unnamed, &made.memory, 0x1000 + address, 10);
+	assert_int_equal(runtime.unnamed.dropped_frames, 3);
+	add(&made, "late", 0x1000, 0x10, 5);
+	runtime.history = made.history;
+
+	/* What was announced after the sample may not have been read yet. */
+	jit_unnamed_send(&runtime, 5, &sink);
+	assert_int_equal(late_names_sent, 0);
+	jit_unnamed_send(&runtime, 20, &sink);
+	assert_int_equal(late_names_sent, 1);
+	assert_int_equal(made.memory.unnamed_addresses, JIT_UNNAMED_MAX - 0x10);
+	jit_unnamed_deinit(&runtime.unnamed, &made.memory);
+	jit_history_deinit(&made.history);
+}
+
+UNIT_MAIN(cmocka_unit_test(frames_past_the_cap_are_counted_and_names_make_room),
+	  cmocka_unit_test(perf_map_is_followed_as_it_grows_and_is_rewritten),
 	  cmocka_unit_test(jitdump_may_arrive_in_any_two_pieces),
 	  cmocka_unit_test(damaged_files_announce_nothing_absurd),
 	  cmocka_unit_test(gdb_list_gives_each_new_function_once_oldest_first),

@@ -1,5 +1,7 @@
 #include "daemon/worker/jit/jit.h"
 
+#include <inttypes.h>
+
 #include "daemon/worker/jit/descriptor_finder.h"
 #include "daemon/worker/jit/runtime.h"
 #include "daemon/worker/timer.h"
@@ -8,6 +10,8 @@
 #define ACTIVE_FOR_NS (2 * NS_PER_SECOND)
 /* At most so many samples can get the name of the function that was replaced just before. */
 #define SAMPLES_PER_POLL 10
+#define LATE_NAMES_INTERVAL_NS (5 * NS_PER_SECOND)
+#define DROPS_INTERVAL_NS (600 * NS_PER_SECOND)
 #define CODE_SIZE_MAX (256 * KIB)
 
 struct jit {
@@ -23,7 +27,9 @@ struct jit {
 	bool is_finishing;
 	bool told_of_memory;
 	bool told_of_runtimes;
-	bool told_of_unnamed;
+	uint64_t late_names_due_at;
+	uint64_t drops_due_at;
+	uint64_t dropped_frames; /* Not yet told of. */
 };
 
 typedef VEC(uint64_t) addresses;
@@ -79,17 +85,52 @@ static bool read_to_the_end(const struct jit *jit, struct jit_runtime *runtime)
 	return !runtime->polling;
 }
 
-static void send_late_names(struct jit *jit, struct jit_runtime *runtime)
+static void send_late_names(struct jit *jit, struct jit_runtime *runtime, uint64_t time)
 {
-	jit_unnamed_send(&runtime->unnamed, &runtime->history, runtime->pid, runtime->generation,
-			 jit->sink);
-	if (runtime->unnamed.is_incomplete && runtime->file && is_first_time(&jit->told_of_unnamed))
-		sink_send_notice(
-			jit->sink,
-			"more than %d addresses in JIT code were sampled before they had a "
-			"name, and the rest get none; have the runtime name its code sooner",
-			JIT_UNNAMED_MAX);
+	jit_unnamed_send(runtime, time, jit->sink);
+	/* Nothing is lost to a process that never names its code. */
+	if (runtime->file) {
+		jit->dropped_frames += runtime->unnamed.dropped_frames;
+		runtime->unnamed.dropped_frames = 0;
+	}
+}
+
+static void send_last_names(struct jit *jit, struct jit_runtime *runtime)
+{
+	send_late_names(jit, runtime, UINT64_MAX);
 	jit_unnamed_deinit(&runtime->unnamed, &jit->memory);
+}
+
+static void tell_of_dropped_frames(struct jit *jit)
+{
+	if (jit->dropped_frames)
+		sink_send_notice(jit->sink,
+				 "%" PRIu64
+				 " frames in JIT code get no name: more than %d addresses "
+				 "were waiting for one; have the runtime name its code sooner",
+				 jit->dropped_frames, JIT_UNNAMED_MAX);
+	jit->dropped_frames = 0;
+}
+
+/* A process can outlast the history that its samples are in, so names do not wait for its end. */
+static void send_late_names_so_far(struct jit *jit, uint64_t now)
+{
+	if (now < jit->late_names_due_at)
+		return;
+	MAP_FOR_EACH (slot, &jit->runtimes) {
+		struct jit_runtime *runtime = slot->value;
+
+		if (runtime->polling || runtime->announced_at == runtime->late_names_at ||
+		    (!runtime->unnamed.spans.count && !runtime->unnamed.dropped_frames))
+			continue;
+		runtime->late_names_at = runtime->announced_at;
+		send_late_names(jit, runtime, runtime->announced_at);
+		jit->late_names_due_at = now + LATE_NAMES_INTERVAL_NS;
+	}
+	if (jit->dropped_frames && now >= jit->drops_due_at) {
+		tell_of_dropped_frames(jit);
+		jit->drops_due_at = now + DROPS_INTERVAL_NS;
+	}
 }
 
 bool jit_finish(struct jit *jit, bool must_succeed)
@@ -100,12 +141,14 @@ bool jit_finish(struct jit *jit, bool must_succeed)
 	MAP_FOR_EACH (slot, &jit->runtimes) {
 		struct jit_runtime *runtime = slot->value;
 
-		if (!runtime->unnamed.spans.count || read_to_the_end(jit, runtime) || must_succeed)
-			send_late_names(jit, runtime);
+		if ((!runtime->unnamed.spans.count && !runtime->unnamed.dropped_frames) ||
+		    read_to_the_end(jit, runtime) || must_succeed)
+			send_last_names(jit, runtime);
 		else
 			is_done = false;
 	}
 	tell_of_dropped_names(jit);
+	tell_of_dropped_frames(jit);
 	return is_done;
 }
 
@@ -120,6 +163,7 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
 		return;
 	compare_clocks(jit);
 	tell_of_dropped_names(jit);
+	send_late_names_so_far(jit, now);
 	MAP_FOR_EACH (slot, &jit->runtimes) {
 		struct jit_runtime *runtime = slot->value;
 		bool active = now - runtime->active_at < ACTIVE_FOR_NS;
@@ -128,7 +172,7 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
 			if (active && (runtime->has_sources || now >= runtime->search_at))
 				jit_runtime_poll(runtime);
 		} else if (read_to_the_end(jit, runtime)) {
-			send_late_names(jit, runtime);
+			send_last_names(jit, runtime);
 			ended = active ? ended : runtime;
 		} else {
 			busy = true;

@@ -60,6 +60,7 @@ static void add_function(struct jit_runtime *runtime, const struct announcement 
 	if (image)
 		jit_function_set_image(function, image);
 	jit_history_add(&runtime->history, function);
+	runtime->announced_at = MAX(runtime->announced_at, news->time);
 	mapped_object_unref(&function->code.object);
 }
 

@@ -28,6 +28,8 @@ struct jit_runtime {
 	uint64_t created_at;
 	uint64_t active_at;
 	uint64_t read_at; /* All that was announced before is in the history. */
+	uint64_t announced_at; /* The time of the latest announcement. */
+	uint64_t late_names_at; /* What that was when late names were last sent. */
 	uint64_t search_at; /* When to look again for files that were missing. */
 	bool has_sources;
 	bool polling;

@@ -1,5 +1,7 @@
 #include "daemon/worker/jit/unnamed.h"
 
+#include "daemon/worker/jit/runtime.h"
+
 #define NAMES_PER_BATCH 128
 
 struct span {
@@ -19,14 +21,37 @@ void jit_unnamed_add(struct jit_unnamed *unnamed, struct jit_memory *memory, uin
 		map_put(&unnamed->spans, address,
 			xmemdup(&(struct span){ time, time }, sizeof *span));
 	} else {
-		unnamed->is_incomplete = true;
+		unnamed->dropped_frames++;
 	}
 }
 
-static void add_function(struct map *functions, struct jit_function *function)
+static void take_named(struct jit_runtime *runtime, uint64_t time, struct map *functions)
 {
-	if (function)
-		map_put(functions, (uintptr_t)function, function);
+	struct map left = { 0 };
+
+	MAP_FOR_EACH (slot, &runtime->unnamed.spans) {
+		struct span *span = slot->value;
+		struct jit_function *last =
+			span->last < time ?
+				jit_history_find(&runtime->history, slot->key, span->last) :
+				NULL;
+
+		if (!last) {
+			map_put(&left, slot->key, span);
+			continue;
+		}
+
+		/* If the code changed in between, the client learns so from getting both. */
+		struct jit_function *first =
+			jit_history_find(&runtime->history, slot->key, span->first);
+
+		map_put(functions, (uintptr_t)first, first);
+		map_put(functions, (uintptr_t)last, last);
+		runtime->memory->unnamed_addresses--;
+		free(span);
+	}
+	map_deinit(&runtime->unnamed.spans);
+	runtime->unnamed.spans = left;
 }
 
 static Perfd__LateName describe(struct jit_function *function, uint32_t pid, uint64_t generation)
@@ -41,26 +66,19 @@ static Perfd__LateName describe(struct jit_function *function, uint32_t pid, uin
 	return name;
 }
 
-void jit_unnamed_send(const struct jit_unnamed *unnamed, const struct jit_history *history,
-		      uint32_t pid, uint64_t generation, struct sink *sink)
+void jit_unnamed_send(struct jit_runtime *runtime, uint64_t time, struct sink *sink)
 {
 	AUTO(map_deinit) struct map functions = { 0 };
 	Perfd__LateName names[NAMES_PER_BATCH], *pointers[NAMES_PER_BATCH];
 	Perfd__Batch batch = PERFD__BATCH__INIT;
 	size_t done = 0;
 
-	/* If the code changed in between, the client learns so from getting both. */
-	MAP_FOR_EACH (slot, &unnamed->spans) {
-		const struct span *span = slot->value;
-
-		add_function(&functions, jit_history_find(history, slot->key, span->first));
-		add_function(&functions, jit_history_find(history, slot->key, span->last));
-	}
+	take_named(runtime, time, &functions);
 	batch.late_names = pointers;
 	MAP_FOR_EACH (slot, &functions) {
 		size_t at = batch.n_late_names++;
 
-		names[at] = describe(slot->value, pid, generation);
+		names[at] = describe(slot->value, runtime->pid, runtime->generation);
 		pointers[at] = &names[at];
 		if (++done == functions.count || batch.n_late_names == NAMES_PER_BATCH) {
 			SINK_SEND(sink, 0, BATCH, batch, &batch);
@@ -73,5 +91,5 @@ void jit_unnamed_deinit(struct jit_unnamed *unnamed, struct jit_memory *memory)
 {
 	memory->unnamed_addresses -= unnamed->spans.count;
 	map_deinit_values(&unnamed->spans);
-	unnamed->is_incomplete = false;
+	unnamed->dropped_frames = 0;
 }

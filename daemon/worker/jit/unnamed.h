@@ -9,12 +9,17 @@
 /* A zeroed one is empty. */
 struct jit_unnamed {
 	struct map spans; /* By address, when it was first and last sampled. */
-	bool is_incomplete;
+	uint64_t dropped_frames; /* Whose addresses found no room. */
 };
 
 void jit_unnamed_add(struct jit_unnamed *unnamed, struct jit_memory *memory, uint64_t address,
 		     uint64_t time);
-/* Sends the functions that the history now has at those addresses. */
-void jit_unnamed_send(const struct jit_unnamed *unnamed, const struct jit_history *history,
-		      uint32_t pid, uint64_t generation, struct sink *sink);
+
+struct jit_runtime;
+
+/*
+ * Sends the functions that the runtime's history now has at those of its addresses that were last
+ * sampled before `time`, and forgets these.
+ */
+void jit_unnamed_send(struct jit_runtime *runtime, uint64_t time, struct sink *sink);
 void jit_unnamed_deinit(struct jit_unnamed *unnamed, struct jit_memory *memory);
