@@ -239,7 +239,8 @@ static bool read_window(const struct dump_options *options, uint64_t now,
 {
 	*window = (struct history_window){ .follow = options->follow };
 	return (!options->since || when_parse(options->since, now, &window->since_ns, err)) &&
-	       (!options->until || when_parse(options->until, now, &window->until_ns, err)) &&
+	       (!options->until ||
+		when_parse_end(options->until, now, window->since_ns, &window->until_ns, err)) &&
 	       (!options->until || window->since_ns < window->until_ns ||
 		error_set(err, "--until must come after --since"));
 }

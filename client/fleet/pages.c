@@ -17,7 +17,7 @@
 #define SECONDS_MAX 3600
 /* Parca waits only 3 seconds longer than it asked for. A late file is there for the next scrape. */
 #define FILES_GRACE_NS NS_PER_SECOND
-#define REPORT_SINCE_DEFAULT "5m"
+#define WINDOW_DEFAULT_NS (300 * NS_PER_SECOND)
 
 bool page_metrics(const struct page_request *request, struct bytes *body, struct error *err)
 {
@@ -40,25 +40,25 @@ static char *choose_capture(const struct page_request *request, struct error *er
 	return sole;
 }
 
-static bool parse_time(const char *key, const char *text, uint64_t now, uint64_t *ns,
-		       struct error *err)
+static bool refuse_time(const char *key, const struct error *cause, struct error *err)
 {
-	struct error cause;
-
-	return when_parse(text, now, ns, &cause) ||
-	       error_code(err, EINVAL, "%s: %s", key, cause.text);
+	return error_code(err, EINVAL, "%s: %s", key, cause->text);
 }
 
 static bool past_window(const struct page_query *query, uint64_t now, struct history_window *window,
 			struct error *err)
 {
+	struct error cause;
+
 	*window = (struct history_window){ .until_ns = now };
-	if (query->until && !parse_time("until", query->until, now, &window->until_ns, err))
-		return false;
+	if (query->since && !when_parse(query->since, now, &window->since_ns, &cause))
+		return refuse_time("since", &cause, err);
+	if (query->until &&
+	    !when_parse_end(query->until, now, window->since_ns, &window->until_ns, &cause))
+		return refuse_time("until", &cause, err);
 	window->until_ns = MIN(window->until_ns, now);
-	if (!parse_time("since", query->since ? query->since : REPORT_SINCE_DEFAULT,
-			query->since ? now : window->until_ns, &window->since_ns, err))
-		return false;
+	if (!query->since)
+		window->since_ns = window->until_ns - MIN(window->until_ns, WINDOW_DEFAULT_NS);
 	return window->since_ns < window->until_ns ||
 	       error_code(err, EINVAL, "since must lie before until, and in the past");
 }

@@ -2,12 +2,12 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <stdarg.h>
 
 #include "client/fleet/bookmark.h"
 #include "client/fleet/series.h"
 #include "client/fleet/window.h"
 #include "client/profile/when.h"
+#include "common/base/notice.h"
 
 #define BACKOFF_FIRST_NS (500 * NS_PER_MS)
 #define BACKOFF_LONGEST_NS (300 * NS_PER_SECOND)
@@ -53,17 +53,8 @@ bool push_options_check(const struct push_options *options, struct error *err)
 	       pyroscope_options_check(&options->server, err);
 }
 
-PRINTF_LIKE(2, 3) static void tell(const struct pusher *pusher, const char *format, ...)
-{
-	char text[1400];
-	va_list arguments;
-
-	va_start(arguments, format);
-	vsnprintf(text, sizeof text, format, arguments);
-	va_end(arguments);
-	if (pusher->where->notice)
-		pusher->where->notice(pusher->where->context, text);
-}
+#define tell(pusher, ...) \
+	notice_send((pusher)->where->notice, (pusher)->where->context, __VA_ARGS__)
 
 uint64_t push_retry_wait(unsigned retries, uint64_t time_left_ns)
 {

@@ -1,8 +1,6 @@
 #include "client/history/remote.h"
 
 #include <errno.h>
-#include <stdarg.h>
-#include <stdio.h>
 
 #include "common/wire/framing.h"
 
@@ -71,18 +69,6 @@ Perfd__SpoolBytes *remote_spool_read(struct remote_spool *remote, Perfd__ReadSpo
 bool remote_spool_is_cancelled(const struct remote_spool *remote)
 {
 	return remote->where.cancelled && remote->where.cancelled(remote->where.context);
-}
-
-void remote_spool_notice(const struct remote_spool *remote, const char *format, ...)
-{
-	char text[2048];
-	va_list arguments;
-
-	va_start(arguments, format);
-	vsnprintf(text, sizeof text, format, arguments);
-	va_end(arguments);
-	if (remote->where.notice)
-		remote->where.notice(remote->where.context, text);
 }
 
 void remote_spool_deinit(struct remote_spool *remote)

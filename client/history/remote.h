@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/history/captures.h"
+#include "common/base/notice.h"
 
 struct remote_spool {
 	struct transport_options where;
@@ -26,6 +27,6 @@ Perfd__SpoolBytes *remote_spool_read(struct remote_spool *remote, Perfd__ReadSpo
 				     struct error *err);
 
 bool remote_spool_is_cancelled(const struct remote_spool *remote);
-PRINTF_LIKE(2, 3)
-void remote_spool_notice(const struct remote_spool *remote, const char *format, ...);
+#define remote_spool_notice(remote, ...) \
+	notice_send((remote)->where.notice, (remote)->where.context, __VA_ARGS__)
 void remote_spool_deinit(struct remote_spool *remote);

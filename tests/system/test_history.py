@@ -72,6 +72,9 @@ def test_windows_cut_to_the_sample_and_include_the_last_moment(device, service):
         assert {line[0] for line in perf_lines("period")} == {"250000"}
     assert sum(parts) == total == device.dump("web", "--since", "10m")[0]
 
+    around = [time.strftime("%H:%M", time.localtime(began + away)) for away in (-600, 600)]
+    assert device.dump("web", "--since", around[0], "--until", around[1])[0] == total
+
     listed = device.listed("web")
     assert began < listed["since"] < first < second < listed["until"] < time.time()
     assert (listed["samples"], listed["gaps"], listed["state"]) == (total, [], "running")
