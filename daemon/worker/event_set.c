@@ -188,6 +188,12 @@ static bool has_hung_up(const struct open_event *event)
 	return poll(&watched, 1, 0) > 0 && (watched.revents & POLLHUP);
 }
 
+static void forget(struct event_set *set, const struct open_event *event)
+{
+	add_lost(&set->lost_by_closed, event);
+	map_remove(&set->slots_by_id, event->id);
+}
+
 void event_set_close_finished(struct event_set *set, const struct map *living)
 {
 	size_t kept = 0;
@@ -203,8 +209,7 @@ void event_set_close_finished(struct event_set *set, const struct map *living)
 			continue;
 		}
 		read_event(set, event);
-		add_lost(&set->lost_by_closed, event);
-		map_remove(&set->slots_by_id, event->id);
+		forget(set, event);
 		close_fd(&event->fd);
 	}
 	set->events.count = kept;
@@ -220,10 +225,25 @@ static void retire_cpu(struct event_set *set, int cpu)
 	}
 }
 
+static void forget_retired(struct event_set *set)
+{
+	size_t kept = 0;
+
+	VEC_FOR_EACH (event, &set->events) {
+		if (event->fd >= 0)
+			set->events.items[kept++] = *event;
+		else
+			forget(set, event);
+	}
+	set->events.count = kept;
+}
+
 bool event_set_cover_cpus(struct event_set *set, struct error *err)
 {
 	struct cpu_mask covered = { 0 };
 
+	if (!set->spec->counting)
+		forget_retired(set);
 	VEC_FOR_EACH (event, &set->events) {
 		uint64_t before = event->enabled_ns;
 

@@ -52,7 +52,10 @@ bool event_set_has_room(const struct event_set *set, size_t threads, size_t *nee
 /* Closes the events that were added since there were `count`. */
 void event_set_truncate(struct event_set *set, size_t count);
 
-/* Opens events on each online CPU that has none, or whose events died when it went offline. */
+/*
+ * Opens events on each online CPU that has none, or whose events died when it went offline. The
+ * next call forgets those that sampled, so drain in between.
+ */
 bool event_set_cover_cpus(struct event_set *set, struct error *err);
 
 void event_set_enable(struct event_set *set, bool enabled);

@@ -8,8 +8,7 @@
 
 /* Where capture_attr() puts the time: after a sample's id, ip and tid; in a trailer, before two. */
 enum { SAMPLE_IP_OFFSET = 16, SAMPLE_TIME_OFFSET = 32, TRAILER_TIME_FROM_END = 24 };
-/* Room for a sample's registers, counters, branches and a kernel chain of 500 frames. */
-enum { BEFORE_STACK_MAX = 8192 };
+enum { SAMPLE_FIXED_SIZE_MAX = 56, REGISTERS_SIZE_MAX = 512 };
 enum { SIDE_BAND_RECORD_MAX = PATH_MAX + 128 };
 enum { RECORD_SIZE_MAX = 65536, CACHE_LINE = 64, PREFETCH_SIZE = 2560 };
 
@@ -103,6 +102,14 @@ static inline const uint8_t *at(const struct ring *ring, uint64_t position)
 	return ring->data + (position & (ring->size - 1));
 }
 
+static inline uint64_t word_at(const struct ring *ring, uint64_t position)
+{
+	uint64_t word;
+
+	memcpy(&word, at(ring, position), sizeof word);
+	return word;
+}
+
 static inline struct record_header header_at(const struct ring *ring, uint64_t position)
 {
 	struct record_header header;
@@ -114,12 +121,10 @@ static inline struct record_header header_at(const struct ring *ring, uint64_t p
 static inline uint64_t time_at(const struct ring *ring, uint64_t position)
 {
 	struct record_header header = header_at(ring, position);
-	uint64_t time;
 
 	position += header.type == RECORD_SAMPLE ? SAMPLE_TIME_OFFSET :
 						   header.size - (uint64_t)TRAILER_TIME_FROM_END;
-	memcpy(&time, at(ring, position & ~UINT64_C(7)), sizeof time);
-	return time;
+	return word_at(ring, position & ~UINT64_C(7));
 }
 
 static inline bool is_sound(const struct ring *ring, uint64_t position, struct record_header header)
@@ -147,10 +152,7 @@ static uint64_t latest_time(const struct ring *ring)
 static inline void prefetch_record(const struct ring *ring, uint64_t position, size_t size,
 				   const struct ring_reader *reader)
 {
-	uint64_t ip;
-
-	memcpy(&ip, at(ring, position + SAMPLE_IP_OFFSET), sizeof ip);
-	reader->expect(reader->context, ip);
+	reader->expect(reader->context, word_at(ring, position + SAMPLE_IP_OFFSET));
 	for (size_t offset = CACHE_LINE; offset < MIN(size, PREFETCH_SIZE); offset += CACHE_LINE)
 		__builtin_prefetch(at(ring, position + offset));
 	/* Its last word, and the start of the one after it. */
@@ -159,23 +161,34 @@ static inline void prefetch_record(const struct ring *ring, uint64_t position, s
 }
 
 /*
- * Makes a record whole where it lies, by copying the `wrapped` bytes at the ring's start past its
- * end. Most of a sample with a stack copy is room that the kernel left unused. Its last word says
- * so.
+ * Most of a sample with a stack copy is room that the kernel left unused. The room's size comes
+ * before it, and the used size is the last word. Only a register is likely to pass for the former.
  */
+static size_t unused_size(const struct ring *ring, size_t size)
+{
+	uint64_t used = word_at(ring, ring->tail + size - sizeof used);
+
+	for (size_t offset = SAMPLE_FIXED_SIZE_MAX; offset + 2 * sizeof used <= size;
+	     offset += sizeof used) {
+		size_t room = size - offset - 2 * sizeof used;
+
+		if (word_at(ring, ring->tail + offset) == room)
+			return room - (size_t)MIN(MIN(used, room) + REGISTERS_SIZE_MAX, room);
+	}
+	return 0;
+}
+
+/* Makes a record whole where it lies, by copying its `wrapped` bytes past the ring's end. */
 static void unwrap(const struct rings *rings, struct ring *ring, struct record_header header,
 		   size_t wrapped)
 {
 	uint8_t *end = ring->data + ring->size;
-	uint64_t used = header.size;
-	size_t last_word = wrapped - sizeof used, unused = 0;
+	size_t last_word = wrapped - sizeof(uint64_t), unused = 0;
 
 	if (header.type == RECORD_SAMPLE && rings->only_stacks_are_large)
-		memcpy(&used, ring->data + last_word, sizeof used);
-	if (used < header.size && used + BEFORE_STACK_MAX < header.size)
-		unused = header.size - (size_t)used - BEFORE_STACK_MAX;
+		unused = unused_size(ring, header.size);
 	memcpy(end, ring->data, wrapped - MIN(unused, wrapped));
-	memcpy(end + last_word, ring->data + last_word, sizeof used);
+	memcpy(end + last_word, ring->data + last_word, sizeof(uint64_t));
 }
 
 static inline void take_record(struct rings *rings, struct ring *ring,
@@ -224,7 +237,11 @@ static void read_heads(struct rings *rings, bool side_band)
 	VEC_FOR_EACH (ring, &rings->list) {
 		if (ring->is_side_band != side_band)
 			continue;
-		ring->head = __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE);
+
+		uint64_t head = __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE);
+
+		/* A 32-bit kernel's head starts over at 4 GB, after some 65,000 stack copies. */
+		ring->head = ring->tail + (uint32_t)(head - ring->tail);
 		if (ring->tail < ring->head) {
 			ring->time = time_at(ring, ring->tail);
 			vec_push(&rings->heap, ring);
