@@ -56,6 +56,9 @@ def steady(targets):
         memory, listed = memory_mb(pids), device.listed("bench")
     print(f"-a at {listed['frequency']} Hz for {STEADY_SECONDS} s, with a Python interpreter on "
           f"each of {cores} cores: {listed['samples']} samples, {listed['lost']} lost")
+    # A capture that has stopped sampling is cheap in every way.
+    due = listed["frequency"] * cores * (WARM_UP_SECONDS + STEADY_SECONDS)
+    targets.at_least("share of the samples due that were stored", listed["samples"] / due, 0.9)
     targets.at_most("daemon CPU per busy core, in thousandths", 1000 * cpu / busy, 1)
     targets.at_most("daemon memory, MB", memory, 20)
     targets.at_most("spool per hour without binaries, MB", stored * 3600 / STEADY_SECONDS / 1e6, 5)

@@ -40,6 +40,7 @@ def perfd(pid, *options):
                 with suppress(TimeoutExpired):
                     client.wait(timeout=1)
             assert client.returncode == 0, client.stderr.read()
+        assert peak, "the daemon's memory could not be read"
         wait_for(lambda: not children_of(daemon.process.pid))
         daemon.process.send_signal(signal.SIGTERM)
         _, daemon.process.returncode, usage = os.wait4(daemon.process.pid, 0)
@@ -96,6 +97,9 @@ def profilers(options):
              "perfd, draining only": lambda pid: perfd(pid, "--exclude-pid", pid),
              "perfd --call-graph none": lambda pid: perfd(pid, "--call-graph", "none"),
              "perf record + script": perf}
+    for peer in "simpleperf", "samply":
+        if not getattr(options, peer):
+            print(f"{peer} is left out, and so are its targets: give --{peer} PATH")
     if options.simpleperf:
         found["simpleperf"] = lambda pid: simpleperf(options.simpleperf, pid)
     if options.samply and int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) > 1:

@@ -33,6 +33,8 @@ def high_rate(options, targets):
         rate = samples / options.runs / HIGH_RATE_SECONDS / cores
         print(f"{name} on each of {cores} cores: {samples:,} samples in {options.runs} runs "
               f"({rate:,.0f} a second and core), {lost:,} lost")
+        # A kernel that lowers the rate or throttles reports no loss.
+        targets.at_least(f"{name}: share of the rate that was reached", rate / HIGH_RATE, 0.75)
         targets.at_most(f"{name}: lost at {HIGH_RATE} Hz, %", 100 * lost / (samples + lost), 0.1)
 
 
@@ -81,6 +83,7 @@ def replay(options):
         done = json.loads(run(*pinned(0), BUILD / "tests" / "replay_rings", pid, cpus,
                               REPLAYED_SAMPLES).stdout)
         assert done["delivered"] == done["dealt"], done
+        assert done["complete"] > 0.99 * done["dealt"], done
         return done["cpu_ns"] / done["dealt"] / 1000
 
     rows = []
