@@ -131,8 +131,18 @@ static void cut_comment(char *line)
 	}
 }
 
+/* Text that was copied from a web page has these, and they would end up in paths and patterns. */
+static void replace_no_break_spaces(char *line)
+{
+	for (char *at = line; (at = strstr(at, "\xc2\xa0"));) {
+		*at = ' ';
+		memmove(at + 1, at + 2, strlen(at + 2) + 1);
+	}
+}
+
 static bool apply_line(struct settings *settings, char *line, struct error *err)
 {
+	replace_no_break_spaces(line);
 	cut_comment(line);
 
 	char *equals = strchr(line, '=');

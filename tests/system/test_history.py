@@ -283,6 +283,14 @@ def test_a_declared_cgroup_is_awaited_and_followed(daemon, spawn):
         assert device.listed("web")["declared"] and not device.listed("web")["gaps"]
 
 
+def test_no_break_spaces_in_the_configuration_are_blanks(daemon):
+    Path("perfd.conf").write_bytes(
+        "state-dir = state\r\ncapture = web -p '^no such' -f 7\r\n".replace(" ", "\xa0").encode())
+    listed = Device(daemon("--config", "perfd.conf").address).listed("web")
+    assert (listed["target"], listed["asked_frequency"]) == ("-p ^no such", 7)
+    assert Path("state/web").is_dir()
+
+
 @pytest.mark.parametrize("declaration, cause", [
     ("-a", "NAME OPTION"), ("web", "one target"), ("web -a -p x", "one target"),
     ("web -p 12", "outlast a reboot"), ("web -p 'x", "not closed"), ("web -a -e x", "-e"),
