@@ -20,21 +20,6 @@
 #define CELL(batch, column, index) ((batch)->n_##column ? (batch)->column[index] : 0)
 #define COLUMN_FITS(batch, column, count) (!(batch)->n_##column || (batch)->n_##column == (count))
 
-static void *copy_message(const ProtobufCMessage *message)
-{
-	size_t size = protobuf_c_message_get_packed_size(message);
-	AUTO_FREE uint8_t *packed = xmalloc(size + 1);
-
-	protobuf_c_message_pack(message, packed);
-
-	void *copy = protobuf_c_message_unpack(message->descriptor, NULL, size, packed);
-
-	/* It was unpacked once already, so only memory can have run out. */
-	if (!copy)
-		abort();
-	return copy;
-}
-
 void segment_reader_deinit(struct segment_reader *reader)
 {
 	MAP_FOR_EACH (slot, &reader->files)
@@ -67,8 +52,8 @@ bool segment_reader_begin(struct segment_reader *reader, const Perfd__SegmentHea
 	    (head->kernel && head->kernel->build_id.len > BUILD_ID_MAX))
 		return bad_stream(err, "a segment's head has a size that is out of range");
 	segment_reader_deinit(reader);
-	reader->head = copy_message(&head->base);
-	return true;
+	reader->head = wire_clone(&head->base);
+	return reader->head || bad_stream(err, "a segment's head is malformed");
 }
 
 static bool charge(struct segment_reader *reader, size_t bytes, struct error *err)
@@ -90,10 +75,11 @@ static bool add_file(struct segment_reader *reader, const Perfd__File *stated, s
 		    err))
 		return false;
 
-	struct segment_file *file = NEW(struct segment_file);
+	struct segment_file file = { .stated = wire_clone(&stated->base) };
 
-	file->stated = copy_message(&stated->base);
-	map_put(&reader->files, stated->id, file);
+	if (!file.stated)
+		return bad_stream(err, "a file's description is malformed");
+	map_put(&reader->files, stated->id, xmemdup(&file, sizeof file));
 	return true;
 }
 

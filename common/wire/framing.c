@@ -206,6 +206,14 @@ void wire_free(void *message)
 	protobuf_c_message_free_unpacked(message, NULL);
 }
 
+void *wire_clone(const ProtobufCMessage *message)
+{
+	AUTO(bytes_deinit) struct bytes packed = { 0 };
+
+	pack(message, &packed);
+	return protobuf_c_message_unpack(message->descriptor, NULL, packed.size, packed.data);
+}
+
 ProtobufCBinaryData wire_bytes_of(const char *text)
 {
 	return (ProtobufCBinaryData){ .len = text ? strlen(text) : 0, .data = (uint8_t *)text };

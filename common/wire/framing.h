@@ -53,6 +53,11 @@ bool wire_decode(struct wire_decoder *decoder, const ProtobufCMessageDescriptor 
 void wire_decoder_deinit(struct wire_decoder *decoder);
 
 void wire_free(void *message);
+/*
+ * A deep copy, or NULL. Even a message that was decoded may have none: protobuf-c accepts a field
+ * numbered 0 in a padded spelling, and refuses it as it writes it.
+ */
+void *wire_clone(const ProtobufCMessage *message);
 
 /* A `bytes` field that owns a copy, as wire_free() expects. */
 static inline ProtobufCBinaryData wire_copy_bytes(const void *data, size_t size)

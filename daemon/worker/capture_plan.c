@@ -7,14 +7,6 @@
 #include "common/wire/framing.h"
 #include "daemon/worker/start_request.h"
 
-static Perfd__Start *clone_start(const Perfd__Start *start)
-{
-	size_t size = perfd__start__get_packed_size(start);
-	AUTO_FREE uint8_t *packed = xmalloc(size);
-
-	return perfd__start__unpack(NULL, perfd__start__pack(start, packed), packed);
-}
-
 static bool has_present_cpus(const struct capture_plan *plan, struct error *err)
 {
 	for (size_t i = 0; i < plan->start->n_cpus; i++) {
@@ -28,7 +20,9 @@ static bool has_present_cpus(const struct capture_plan *plan, struct error *err)
 bool capture_plan_init(struct capture_plan *plan, const Perfd__Start *start,
 		       struct monitor_client *monitor, struct error *err)
 {
-	plan->start = clone_start(start);
+	plan->start = wire_clone(&start->base);
+	if (!plan->start)
+		return error_code(err, EINVAL, "the request to start is malformed");
 	if (getrandom(plan->id, sizeof plan->id, GRND_NONBLOCK) < 0)
 		memcpy(plan->id, (uint64_t[]){ monotonic_ns(), clock_ns(CLOCK_REALTIME) },
 		       sizeof plan->id);

@@ -300,7 +300,8 @@ static void add_counters(struct sampler *sampler, const struct sample *sample,
 	u64_vec values = { 0 };
 	uint64_t value, id;
 
-	while (record_next_counter(&sampler->layouts[sample->event], &counters, &value, &id))
+	while (values.count < sampler->spec->event_count &&
+	       record_next_counter(&sampler->layouts[sample->event], &counters, &value, &id))
 		vec_push(&values, value);
 	if (sampler->spec->per_cpu)
 		share_out_counters(sampler, sample, &values);

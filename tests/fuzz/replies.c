@@ -75,7 +75,9 @@ static void add_plain_answer(struct script *script, const Perfd__Request *reques
 static void add_answer(struct script *script, const Perfd__Request *request)
 {
 	VEC_FOR_EACH (part, &script->parts) {
+		/* After a keep-alive, perfc would rightly wait on. */
 		if (!part->is_sent && part->reply && part->reply->id &&
+		    part->reply->kind_case != PERFD__REPLY__KIND_KEEP_ALIVE &&
 		    (part->reply->kind_case == answer_to(request->kind_case) ||
 		     part->reply->id == request->id)) {
 			part->is_sent = true;

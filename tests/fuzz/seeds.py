@@ -64,6 +64,14 @@ def elf():
     for method in "zlib", "zlib-gnu", "zstd":
         yield converted(library, f"--compress-debug-sections={method}")
     Path("inner.xz").write_bytes(lzma.compress(converted(library, "--strip-debug"), preset=0))
+    yield converted(library, "--strip-debug", *(
+        f"--add-symbol={name}=.text:{8 * number},function" for number, name in enumerate([
+            "_ZNK1a1bIiE3runERKSt6vectorIiSaIiEE.cold", "_RNvMs_NtCs1234_4core3fmtNtB4_3Foo3bar",
+            "_ZN4core3ptr13drop_in_place17h0123456789abcdefE"], 1)))
+    Path("table").write_bytes(go_table(8))
+    for sections in [".gopclntab"], [".go.buildinfo", ".data.rel.ro"]:
+        yield converted(library, "--strip-all", "-R.eh_frame",
+                        *(f"--add-section={name}=table" for name in sections))
     stripped = converted(library, "--strip-all")
     yield without_sections(stripped)
     yield converted(library, "--strip-all", "--add-section", ".gnu_debugdata=inner.xz",
@@ -86,9 +94,10 @@ def go_table(word):
         index += struct.pack("<II", 32 * number, 28 + len(functions))
         functions += struct.pack("<II8xI20xBB2x", 32 * number, name, 1, 0, flags)
     start = 8 + 8 * word
-    header = struct.pack("<I2xBB8" + "IQ"[word // 8], 0xfffffff1, 1, word, 3, 0, 0, start, 0, 0,
-                         start + len(names), start + len(names) + len(sizes))
-    return header + names + sizes + index + struct.pack("<I", 96) + functions
+    units = start + len(names)
+    header = struct.pack("<I2xBB8" + "IQ"[word // 8], 0xfffffff1, 1, word, 3, 0, 0, start, units,
+                         units + 1, units + 2, units + 2 + len(sizes))
+    return header + names + bytes(2) + sizes + index + struct.pack("<I", 96) + functions
 
 
 def unwind():
@@ -110,7 +119,11 @@ def unwind():
         yield lean(made(*bare, source="process/deep.c"))
         yield lean(made(*bare[1:], "-g"), "--keep-section=.debug_frame")
         Path("table").write_bytes(go_table(8 if "64" in machine else 4))
-        yield lean(made(*bare), "--add-section", ".gopclntab=table")
+        yield lean(made(*bare), "-R.eh_frame", "--add-section", ".gopclntab=table")
+    described = build(*LIBRARY, *bare[1:], "-g", source="process/deep.c")
+    for method in "zlib", "zlib-gnu", "zstd":
+        converted(described, "--strip-all", "--keep-section=.debug_frame")
+        yield stack(converted("converted", f"--compress-debug-sections={method}"))
     for machine in "x86-64", "x86":
         frames = build(*LIBRARY, "-g0", machine=machine, source="unwinding/frames.c")
         yield stack(converted(frames, "--strip-all"))
