@@ -16,7 +16,8 @@ enum {
 #define JOINER_MEMORY_MAX (24 * MIB)
 /* Reads that are closer together than this say nothing of calm. */
 #define CALM_STEP_NS (3 * NS_PER_MS)
-#define HOLD_MAX_NS (400 * NS_PER_MS)
+#define HOLD_NS (400 * NS_PER_MS)
+#define HOLD_PER_STEP_NS (150 * NS_PER_MS)
 #define UNUSED_AFTER_NS (2 * NS_PER_SECOND)
 
 struct range {
@@ -266,6 +267,15 @@ static struct reading read_with(struct stack_joiner *joiner, const struct snapsh
 	return reading;
 }
 
+/* On a starved machine reads come slowly, so a hold lasts while its first steps keep coming. */
+static void extend_hold(struct stack_joiner *joiner)
+{
+	if (!joiner->hold_steps_left)
+		return;
+	joiner->hold_steps_left--;
+	joiner->hold_ends_at = MAX(joiner->hold_ends_at, monotonic_ns() + HOLD_PER_STEP_NS);
+}
+
 /* Learns from a pair of reads how steady the thread's outer frames are. */
 static void note_calm(struct deep_stack *deep, const struct reading *before,
 		      const struct reading *after)
@@ -279,6 +289,8 @@ static void note_calm(struct deep_stack *deep, const struct reading *before,
 		deep->calm_counted_at = deep->after.time;
 		deep->wait_if_plausible -= deep->wait_if_plausible > 0;
 		deep->wait_if_confirmed -= deep->wait_if_confirmed > 0;
+		if (deep->wait_if_confirmed)
+			extend_hold(deep->joiner);
 	}
 	if (is_dispute)
 		deep->wait_if_plausible = CALM_AFTER_DISPUTE;
@@ -307,8 +319,10 @@ static bool may_hold(struct stack_joiner *joiner, uint64_t round)
 {
 	uint64_t now = monotonic_ns();
 
-	if (round > joiner->held_through_round)
-		joiner->hold_ends_at = now + HOLD_MAX_NS;
+	if (round > joiner->held_through_round) {
+		joiner->hold_ends_at = now + HOLD_NS;
+		joiner->hold_steps_left = CALM_AT_FIRST;
+	}
 	if (now >= joiner->hold_ends_at)
 		return false;
 	joiner->held_through_round = joiner->round;

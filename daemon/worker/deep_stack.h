@@ -23,6 +23,7 @@ struct stack_joiner {
 	uint64_t last_needed_round;
 	uint64_t held_through_round;
 	uint64_t hold_ends_at;
+	unsigned hold_steps_left;
 	size_t memory;
 	VEC(struct unwind_frame) frames; /* Of the sample at hand. */
 };
