@@ -33,7 +33,8 @@ enum monitor_call {
 	CALL_LIST_THREADS, /* pid, index: whether names are wanted -> struct thread_facts... */
 	CALL_DESCRIBE_PROCESS, /* pid -> struct process_facts */
 	CALL_OPEN_MAPS, /* pid -> descriptor */
-	CALL_OPEN_CODE, /* pid, address, size, device, inode, text -> descriptor; value: readable */
+	/* pid, address, size, device, inode, index: its generation or 0, text: its path */
+	CALL_OPEN_CODE, /* -> descriptor; value: readable */
 	CALL_OPEN_JIT_FILE, /* pid, text: a perf map's or jitdump's path -> descriptor */
 	CALL_READ_MEMORY, /* pid, address, size -> the bytes up to the first unreadable one */
 	CALL_READ_SYSCALL, /* pid, tid -> the text of /proc/PID/task/TID/syscall */

@@ -5,9 +5,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <linux/fs.h>
 #include <linux/magic.h>
 #include <linux/openat2.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/vfs.h>
@@ -145,6 +147,20 @@ static int find_by_path(const struct call *call, int pin)
 	return found;
 }
 
+/* A file that is deleted and made anew often gets its old inode number, with a new generation. */
+static bool is_of_other_generation(const struct monitor_request *request, int fd)
+{
+	/* These answer with the number that a mapping's record has. FUSE may say anything. */
+	static const uint32_t systems[] = { EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC,
+					    F2FS_SUPER_MAGIC };
+	struct statfs system;
+	uint32_t generation[2] = { 0 }; /* Declared as a long, and written as an int. */
+
+	return request->index && fstatfs(fd, &system) == 0 &&
+	       u32_is_among(systems, ARRAY_SIZE(systems), (uint32_t)system.f_type) &&
+	       ioctl(fd, FS_IOC_GETVERSION, generation) == 0 && *generation != request->index;
+}
+
 static bool starts_as_code(int fd)
 {
 	char magic[4];
@@ -180,6 +196,8 @@ bool call_open_code(struct call *call, struct error *err)
 		fd = open_found(NULL, found);
 	if (fd < 0)
 		return error_errno(err, "it cannot be opened");
+	if (is_of_other_generation(&call->request, fd))
+		return error_code(err, ENOENT, "it was deleted, and another file has its place");
 	if (!starts_as_code(fd))
 		return error_code(err, ENOEXEC, "it is not an ELF file");
 	return call_reply_fd(call, take_fd(&fd));

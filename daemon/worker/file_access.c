@@ -15,9 +15,12 @@
 static int open_at_range(struct monitor_client *monitor, const struct code_file *file,
 			 struct file_origin origin, bool *readable, struct error *err)
 {
-	struct monitor_request request = { CALL_OPEN_CODE,	    .pid = origin.pid,
-					   .address = origin.start, .size = origin.size,
-					   .device = file->device,  .inode = file->inode };
+	struct monitor_request request = {
+		CALL_OPEN_CODE,	     .index = (uint32_t)file->inode_generation,
+		.pid = origin.pid,   .address = origin.start,
+		.size = origin.size, .device = file->device,
+		.inode = file->inode
+	};
 	MONITOR_ANSWER(answer);
 
 	monitor_request_set_text(&request, file->path);

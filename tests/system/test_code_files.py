@@ -52,6 +52,21 @@ def test_a_program_that_is_redeployed_during_the_capture(install):
     assert matching(stacks, first).total() > 150
 
 
+def test_a_program_that_is_rebuilt_before_it_is_opened(daemon, spawn):
+    """As configure's conftest is. On ext4 the second file gets the first one's inode number."""
+    script = 'echo ready; read go; cp "$1" app; ./app 0.02 >&2; rm app; cp "$2" app; echo done'
+    programs = workload("chain.c"), decoy()
+    target, listener = start_ready(spawn, "sh", "-c", script, "sh", *programs), daemon()
+    recording = start_recording(spawn, LEAN, "-p", target.pid, device=listener.address)
+    worker = children_of(listener.process.pid, recursive=True)[-1]
+    os.kill(worker, signal.SIGSTOP)
+    assert tell(target, "") == "done"
+    os.kill(worker, signal.SIGCONT)
+    ended(recording)
+    assert not matching(folded(), "decoy")
+    assert matching(folded(), r";app\+0x\w+$").total() > 10
+
+
 def test_a_program_in_a_memfd(spawn):
     target = start_ready(spawn, oddities(), "memfd", workload("chain.c"), 60)
     assert_stacks(attach(target.pid), ";hot$", CHAIN, at_least=20)
