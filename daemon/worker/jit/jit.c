@@ -124,7 +124,9 @@ static void send_late_names_so_far(struct jit *jit, uint64_t now)
 		    (!runtime->unnamed.spans.count && !runtime->unnamed.dropped_frames))
 			continue;
 		runtime->late_names_at = runtime->announced_at;
-		send_late_names(jit, runtime, runtime->announced_at);
+		/* A jitdump is buffered, so only its latest record tells how far it is whole. */
+		send_late_names(jit, runtime,
+				runtime->hints.jitdump_path ? runtime->announced_at : UINT64_MAX);
 		jit->late_names_due_at = now + LATE_NAMES_INTERVAL_NS;
 	}
 	if (jit->dropped_frames && now >= jit->drops_due_at) {
