@@ -150,8 +150,8 @@ static void keep_up(struct capture *capture, uint64_t now)
 	struct pipeline *pipeline = &capture->pipeline;
 
 	capture->kept_up_at = now;
-	if (!pipeline->backlog.first)
-		tracker_tidy(&pipeline->tracker);
+	tracker_tidy(&pipeline->tracker,
+		     pipeline->backlog.first ? pipeline->backlog.first->queued_at : now);
 	file_table_tidy(&pipeline->files);
 	stack_joiner_tidy(&pipeline->sampler.joiner, &pipeline->tracker.table);
 	if (capture->plan.spec.per_cpu)

@@ -176,9 +176,8 @@ static void survey_suspects(struct tracker *tracker)
 	}
 }
 
-void tracker_tidy(struct tracker *tracker)
+void tracker_tidy(struct tracker *tracker, uint64_t time)
 {
-	uint64_t now = monotonic_ns();
 	size_t kept = 0;
 
 	VEC_FOR_EACH (tid, &tracker->exited) {
@@ -186,7 +185,7 @@ void tracker_tidy(struct tracker *tracker)
 
 		if (!thread || !thread_state(thread)->has_exited)
 			continue;
-		if (now - thread_state(thread)->exited_at < KEEP_EXITED_NS) {
+		if (time < thread_state(thread)->exited_at + KEEP_EXITED_NS) {
 			tracker->exited.items[kept++] = *tid;
 			continue;
 		}

@@ -30,8 +30,8 @@ void tracker_apply(struct tracker *tracker, const struct record *record, struct 
 void tracker_foresee(struct tracker *tracker, const struct record *record);
 void tracker_note_lost_records(struct tracker *tracker);
 void tracker_note_exit(struct tracker *tracker, struct thread *thread);
-/* Forgets the threads and processes that exited a while ago. */
-void tracker_tidy(struct tracker *tracker);
+/* Forgets the threads and processes that exited a while before `time`. */
+void tracker_tidy(struct tracker *tracker, uint64_t time);
 
 enum survey_part { SURVEY_FACTS = 1, SURVEY_MAPS = 2 };
 
