@@ -15,9 +15,10 @@
 static void close_stream(struct event **stream)
 {
 	if (*stream) {
-		AUTO_CLOSE int fd = event_get_fd(*stream);
+		int fd = event_get_fd(*stream);
 
 		event_free(TAKE(*stream));
+		close_fd(&fd);
 	}
 }
 

@@ -9,13 +9,15 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from tests.bench.measure import cpu_seconds_of, memory_mb, print_table
-from tests.harness import PYTHON, WORKLOADS, folded, listening, matching, started, workload
+from tests.harness import PYTHON, ROOT, WORKLOADS, folded, listening, matching, started, workload
 from tests.system.capturing import (BUILD_ID_FLAG, Device, another_build, capture_processes,
                                     size_of)
 
+CORES = len(os.sched_getaffinity(0))
 WARM_UP_SECONDS, STEADY_SECONDS = 10, 60
 SOAK_RATE, SOAK_SIZE_MB, REDEPLOY_SECONDS, JOB_INTERVAL = 2000, 16, 3, 0.08
 
+Steady = namedtuple("Steady", "cpu memory_mb spool_mb_per_hour sampled forks_per_second")
 Reading = namedtuple("Reading", "minutes binaries memory_mb descriptors spool_mb")
 
 
@@ -39,29 +41,38 @@ def segment_bytes():
 
 
 def totals(pids):
-    return cpu_seconds_of(pids), busy_seconds(), segment_bytes()
+    forks = Path("/proc/stat").read_text().partition("\nprocesses ")[2].split()[0]
+    return cpu_seconds_of(pids), busy_seconds(), segment_bytes(), int(forks)
+
+
+def beside(command, warm_up_seconds):
+    """A system-wide capture at the default rate, while the command runs on each core."""
+    with ExitStack() as stack:
+        for _ in range(CORES):
+            stack.enter_context(started("nice", "timeout", 3 * STEADY_SECONDS, *command))
+        device, pids = stack.enter_context(capturing("-a", rate=None))
+        time.sleep(warm_up_seconds)
+        before = totals(pids)
+        time.sleep(STEADY_SECONDS)
+        cpu, busy, stored, forks = (now - then for now, then in zip(totals(pids), before))
+        memory, listed = memory_mb(pids), device.listed("bench")
+    due = listed["frequency"] * CORES * (warm_up_seconds + STEADY_SECONDS)
+    return Steady(1000 * cpu / busy, memory, stored * 3600 / STEADY_SECONDS / 1e6,
+                  listed["samples"] / due, forks / STEADY_SECONDS)
 
 
 def steady(targets):
-    cores = len(os.sched_getaffinity(0))
-    with ExitStack() as stack:
-        for _ in range(cores):
-            stack.enter_context(started("nice", PYTHON, WORKLOADS / "interp.py",
-                                        2 * STEADY_SECONDS))
-        device, pids = stack.enter_context(capturing("-a", rate=None))
-        time.sleep(WARM_UP_SECONDS)
-        before = totals(pids)
-        time.sleep(STEADY_SECONDS)
-        cpu, busy, stored = (now - then for now, then in zip(totals(pids), before))
-        memory, listed = memory_mb(pids), device.listed("bench")
-    print(f"-a at {listed['frequency']} Hz for {STEADY_SECONDS} s, with a Python interpreter on "
-          f"each of {cores} cores: {listed['samples']} samples, {listed['lost']} lost")
+    service = beside([PYTHON, WORKLOADS / "interp.py", 3 * STEADY_SECONDS], WARM_UP_SECONDS)
+    build = beside(["sh", "-c", f"while gcc -O2 -c -o {os.devnull} -I{ROOT} "
+                    f"{ROOT}/common/unwind/decode_x86.c; do :; done"], 2 * WARM_UP_SECONDS)
+    print_table([f"-a at 49 Hz, on each of {CORES} cores", "CPU per busy core, thousandths", "MB",
+                 "spool MB/hour", "share of samples due", "processes/s"],
+                [["CPython", *service], ["gcc, over and over", *build]])
     # A capture that has stopped sampling is cheap in every way.
-    due = listed["frequency"] * cores * (WARM_UP_SECONDS + STEADY_SECONDS)
-    targets.at_least("share of the samples due that were stored", listed["samples"] / due, 0.9)
-    targets.at_most("daemon CPU per busy core, in thousandths", 1000 * cpu / busy, 1)
-    targets.at_most("daemon memory, MB", memory, 20)
-    targets.at_most("spool per hour without binaries, MB", stored * 3600 / STEADY_SECONDS / 1e6, 5)
+    targets.at_least("share of the samples due that were stored", service.sampled, 0.9)
+    targets.at_most("daemon CPU per busy core, in thousandths", service.cpu, 1)
+    targets.at_most("daemon memory, MB", service.memory_mb, 20)
+    targets.at_most("spool per hour without binaries, MB", service.spool_mb_per_hour, 5)
 
 
 def install(program, name, number):
