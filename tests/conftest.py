@@ -2,6 +2,7 @@
 import os
 import re
 import shutil
+import signal
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
@@ -51,6 +52,13 @@ def daemon(work):
     """daemon(*options) starts a listening perfd that ends with the test."""
     with ExitStack() as stack:
         yield lambda *options, **how: stack.enter_context(harness.listening(*options, **how))
+
+
+def pytest_configure(config):
+    """Under nohup or in the background these are ignored, and perfc would inherit that."""
+    for number in signal.SIGHUP, signal.SIGINT, signal.SIGQUIT:
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 def pytest_runtest_setup(item):
