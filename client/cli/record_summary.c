@@ -54,7 +54,8 @@ static void say_losses(const struct recording_summary *summary)
 			"lower -f, or copy less stack with --call-graph dwarf,BYTES",
 		[LOSS_SLOW_CLIENT] = "samples were lost because the link or this host did not keep "
 				     "up; lower -f",
-		[LOSS_KERNEL_DROPPED] = "samples were dropped by the kernel's driver for the event",
+		[LOSS_KERNEL_DROPPED] =
+			"samples were dropped by the kernel, though its buffer had room; lower -f",
 		[LOSS_MALFORMED] = "samples were lost because the kernel's records were malformed",
 		[LOSS_SIDE_BAND] =
 			"records of mappings and threads were lost; short-lived processes "

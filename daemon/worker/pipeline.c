@@ -314,7 +314,7 @@ static bool count_losses(struct pipeline *pipeline, const struct ring *ring,
 		if (ring->is_side_band)
 			losses->side_band += record->lost;
 		else if (pipeline->spec->reads_lost)
-			pipeline->has_unread_losses = true;
+			pipeline->has_unread_losses = pipeline->rings.have_been_full = true;
 		else
 			losses->ring_full += record->lost;
 		return ring->is_side_band;
@@ -338,7 +338,12 @@ void pipeline_read_losses(struct pipeline *pipeline)
 
 		struct lost_records lost = event_set_lost(&pipeline->events);
 
-		losses->ring_full = lost.samples;
+		/* At high rates the kernel also drops a few samples that the ring has room for. */
+		uint64_t *count = pipeline->rings.have_been_full ? &losses->ring_full :
+								   &losses->kernel_dropped;
+
+		*count += lost.samples - MIN(pipeline->samples_lost_in_kernel, lost.samples);
+		pipeline->samples_lost_in_kernel = lost.samples;
 		losses->side_band = MAX(losses->side_band, lost.side_band);
 		losses->switches += lost.switches - pipeline->switches_lost_in_kernel;
 		pipeline->switches_lost_in_kernel = lost.switches;

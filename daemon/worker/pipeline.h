@@ -26,6 +26,7 @@ struct pipeline {
 	bool events_overlap; /* A thread may have both events of its own and inherited ones. */
 	bool has_work_left; /* Resume again, once the rings have had their turn. */
 	bool has_unread_losses;
+	uint64_t samples_lost_in_kernel;
 	uint64_t switches_lost_in_kernel;
 	bool saw_exit; /* For the owner to clear. */
 };

@@ -25,6 +25,7 @@ struct rings {
 	bool only_stacks_are_large;
 	/* In the last drain. The kernel tells of a loss only with the next record, if one comes. */
 	bool side_band_was_full;
+	bool have_been_full; /* Ever, any sample ring. */
 };
 
 /* `wake` is called when a sample ring is filling up, and for each side-band record. */
